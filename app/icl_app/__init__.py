@@ -1,0 +1,1 @@
+"""The desktop app: views and workers only."""

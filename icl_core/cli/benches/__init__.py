@@ -1,0 +1,1 @@
+"""One module per `icltune bench` command, each defining `command`."""

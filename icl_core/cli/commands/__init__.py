@@ -1,0 +1,1 @@
+"""One module per `icltune` command, each defining `command`."""

@@ -1,0 +1,51 @@
+"""What commands print: results on standard output, progress and notices on standard error."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import click
+
+from icl_core.jobs import Job, Progress
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
+
+
+def print_json(result: Mapping[str, object]) -> None:
+    click.echo(json.dumps(result, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*header, title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row))
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+@contextmanager
+def terminal_job() -> Iterator[Job]:
+    """A job that prints a line for each new stage and, on a terminal, a bar under it."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    columns = (progress.BarColumn(), progress.TaskProgressColumn(), progress.TextColumn("{task.description}"))
+    with progress.Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=1.0)
+        stage = None
+
+        def show(update: Progress) -> None:
+            nonlocal stage
+            if update.stage != stage:
+                stage = update.stage
+                console.print(stage)
+            figure = "" if update.value is None else f"{update.value:.4g}"
+            bar.update(task, completed=update.fraction or 0.0, description=figure)
+
+        yield Job(on_progress=show, on_notice=console.print)

@@ -1,0 +1,1 @@
+"""Classical control: physics fit, frequency response, PI design, refinement, metrics."""

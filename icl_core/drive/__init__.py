@@ -1,0 +1,1 @@
+"""The TMC9660 link, set-up, safety and the streaming process."""

@@ -1,0 +1,1 @@
+"""The TMC9660, byte for byte, on top of the simulator."""

@@ -1,0 +1,1 @@
+"""Import, export, the project file and the report."""

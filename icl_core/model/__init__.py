@@ -1,0 +1,1 @@
+"""The in-context model: codec, system embedding, prediction block and solve heads."""

@@ -1,0 +1,81 @@
+"""A move, and the feedforward table for it."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+
+import numpy as np
+
+from icl_core.errors import InputError
+from icl_core.signals.arrays import Array, freeze_columns, integrate, typical_period_s
+
+MAX_ROWS = 10_000_000
+CORNER_LIST_RATE_HZ = 250.0  # an uneven profile is filled in at least this finely
+EVEN_TOLERANCE = 0.1  # of a period: stamps rounded for a file still count as even
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The target velocity; straight lines join the points."""
+
+    time_s: Array
+    velocity_rad_s: Array
+
+    def __post_init__(self) -> None:
+        freeze_columns(self, ("time_s", "velocity_rad_s"), "profile", InputError)
+
+    def __len__(self) -> int:
+        return len(self.time_s)
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.time_s[-1] - self.time_s[0])
+
+    @property
+    def period_s(self) -> float:
+        return self.duration_s / (len(self) - 1)
+
+    @property
+    def position_rad(self) -> Array:
+        """Travel from the start of the move."""
+        return integrate(self.time_s, self.velocity_rad_s)
+
+    @cached_property
+    def is_even(self) -> bool:
+        grid_s = np.linspace(self.time_s[0], self.time_s[-1], len(self))
+        return bool(np.abs(self.time_s - grid_s).max() <= EVEN_TOLERANCE * self.period_s)
+
+    def resampled(self, rate_hz: float) -> "Profile":
+        """The same move at an even rate. The last row is at or just past the end."""
+        if not 0 < rate_hz * self.duration_s < MAX_ROWS:
+            raise InputError(f"{self.duration_s:g} s at {rate_hz:g} Hz does not give 2 to {MAX_ROWS:,} rows.")
+        time_s = self.time_s[0] + np.arange(max(np.ceil(self.duration_s * rate_hz - 1e-6), 1) + 1) / rate_hz
+        return Profile(time_s, np.interp(time_s, self.time_s, self.velocity_rad_s))
+
+    def evenly(self) -> "Profile":
+        """This profile if it is evenly sampled, and otherwise the same move on an even grid."""
+        if self.is_even:
+            return self
+        return self.resampled(max(1 / typical_period_s(self.time_s), CORNER_LIST_RATE_HZ))
+
+
+@dataclass(frozen=True, eq=False)
+class FeedforwardTable(Profile):
+    """Each row is held for one period, centred on its time, and already leads by the loop's delay."""
+
+    iq_a: Array
+    _: KW_ONLY
+    method: str = "imported"  # "pi" (all zero), "physics", "icl", "icl-direct", "refined", ...
+    iq_std_a: Array | None = None  # one standard deviation of the prediction, where the method knows it
+    effort_unit: str = "A"
+    model_hash: str | None = None
+
+    def __post_init__(self) -> None:
+        freeze_columns(self, ("time_s", "velocity_rad_s", "iq_a", "iq_std_a"), "table", InputError)
+        if not self.is_even:
+            raise InputError("The table's rows are not evenly spaced in time.")
+
+    @classmethod
+    def without_feedforward(cls, profile: Profile) -> "FeedforwardTable":
+        """The table that leaves the whole move to the PI controller."""
+        even = profile.evenly()
+        return cls(even.time_s, even.velocity_rad_s, np.zeros(len(even)), method="pi")

@@ -1,0 +1,1 @@
+"""Motor and load physics, the closed loop, the true inverse and the named rigs."""

@@ -1,0 +1,133 @@
+"""The velocity loop closed around a rig: PI plus feedforward, both setpoints sent as staircases."""
+
+import math
+
+import numpy as np
+
+from icl_core.errors import InputError
+from icl_core.jit import compiled
+from icl_core.signals import Array, Capture, FeedforwardTable, PiGains
+from icl_core.sim import physics
+from icl_core.sim.physics import CURRENT, POSITION, SPEED, advance_current, advance_mechanics
+from icl_core.sim.rig import Plant, Rig, Sensors
+
+LEAD_IN_S = 1.0  # a table that starts in motion is approached at its first row for this long
+
+
+@compiled
+def _run(
+    plant: Plant,
+    sensors: Sensors,
+    state: Array,
+    kp: float,
+    ki: float,
+    limit_a: float,
+    dt_s: float,
+    period_s: float,
+    target: Array,
+    feedforward: Array,
+    disturbance: Array,
+    sample_s: Array,
+    start_s: float,
+    rng: np.random.Generator,
+) -> Array:
+    """Rows: speed without noise, speed as read, current, position. Times count from the first table row."""
+    out = np.empty((4, len(sample_s)))
+    smoothing = dt_s / (dt_s + sensors.filter_delay_s / 2)
+    memory = math.exp(-dt_s / sensors.speed_noise_time_s) if sensors.speed_noise_time_s > 0 else 0.0
+    fresh = sensors.speed_noise_rad_s * math.sqrt(1 - memory**2)
+    count_rad = math.tau / sensors.counts_per_turn if sensors.counts_per_turn > 0 else 0.0
+    first = second = clean_first = clean = state[SPEED]
+    noise = counted = 0.0
+    integral = state[CURRENT] - feedforward[0]  # settled: the PI has absorbed any error in the resting value
+    sample = step = 0
+    while sample < len(sample_s):
+        now_s = start_s + step * dt_s
+        row = min(max(int((now_s + dt_s / 2) / period_s + 0.5), 0), len(target) - 1)
+        error = target[row] - second - noise
+        wanted = kp * error + integral + feedforward[row]
+        command = min(max(wanted, -limit_a), limit_a)
+        if command == wanted or error * wanted < 0:
+            integral += ki * error * dt_s
+
+        clean_before, second_before, current_before = clean, second, state[CURRENT]
+        advance_current(plant, state, command, dt_s)
+        current_after = state[CURRENT]
+        state[CURRENT] = (current_before + current_after) / 2
+        advance_mechanics(plant, state, disturbance[row], dt_s)
+        state[CURRENT] = current_after
+
+        metered = state[SPEED]
+        if count_rad > 0:
+            counts = math.floor(state[POSITION] / count_rad + 0.5)
+            metered, counted = (counts - counted) * count_rad / dt_s, float(counts)
+        first += smoothing * (metered - first)
+        second += smoothing * (first - second)
+        clean_first += smoothing * (state[SPEED] - clean_first)
+        clean += smoothing * (clean_first - clean)
+        if fresh > 0:
+            noise = memory * noise + fresh * rng.standard_normal()
+
+        while sample < len(sample_s) and sample_s[sample] <= now_s + dt_s:
+            part = (sample_s[sample] - now_s) / dt_s
+            out[0, sample] = clean_before + part * (clean - clean_before)
+            out[1, sample] = second_before + part * (second - second_before) + noise
+            out[2, sample] = current_before + part * (current_after - current_before)
+            out[3, sample] = state[POSITION]
+            sample += 1
+        step += 1
+    return out
+
+
+def simulate(
+    rig: Rig,
+    table: FeedforwardTable,
+    *,
+    gains: PiGains | None = None,
+    time_s: Array | None = None,
+    disturbance_nm: Array | None = None,
+    seed: int = 0,
+    noisy_readings: bool = True,
+) -> Capture:
+    """Play a table from a settled start, and record it at `time_s` (by default, the rows' times).
+
+    `disturbance_nm` has one value per row. Without `noisy_readings` the PI still sees the noise, but the record
+    does not: that is the velocity which benchmarks score.
+    """
+    gains = gains or rig.gains
+    time_s = table.time_s if time_s is None else time_s
+    rng = np.random.default_rng(seed)
+    state = physics.at_rest(rig.plant)
+    state[[SPEED, physics.LOAD_SPEED, physics.TIP_SPEED]] = table.velocity_rad_s[0]
+    lead_in_s = table.period_s if table.velocity_rad_s[0] == 0 else LEAD_IN_S
+    clean, read, current, position = _run(
+        rig.plant,
+        rig.sensors,
+        state,
+        float(gains.kp_a_s_rad),
+        float(gains.ki_a_rad),
+        float(rig.current_limit_a),
+        1 / rig.loop_rate_hz,
+        table.period_s,
+        table.velocity_rad_s,
+        table.iq_a,
+        np.zeros(len(table)) if disturbance_nm is None else disturbance_nm,
+        time_s - table.time_s[0],
+        min(time_s[0] - table.time_s[0], 0.0) - lead_in_s,
+        rng,
+    )
+    if not np.isfinite(clean).all():
+        raise InputError("The simulated loop is unstable with these gains. Lower them.")
+    if noisy_readings:
+        current += rig.sensors.current_noise_a * rng.standard_normal(len(current))
+    return Capture(
+        time_s,
+        read if noisy_readings else clean,
+        current,
+        np.interp(time_s, table.time_s, table.velocity_rad_s),
+        position,
+        np.interp(time_s, table.time_s, table.iq_a),
+        source="simulated",
+        gains=gains,
+        current_limit_a=rig.current_limit_a if math.isfinite(rig.current_limit_a) else None,
+    )

@@ -1,0 +1,1 @@
+"""Corpora, pretraining and finetuning."""

@@ -1,0 +1,1 @@
+"""The steps that the app, the CLI and the Python API share."""

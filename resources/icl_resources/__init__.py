@@ -1,0 +1,1 @@
+"""Bundled weights, motor presets and the icon."""
