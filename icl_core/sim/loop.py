@@ -7,6 +7,7 @@ import numpy as np
 from icl_core.errors import InputError
 from icl_core.jit import compiled
 from icl_core.signals import Array, Capture, FeedforwardTable, PiGains
+from icl_core.signals.arrays import rms
 from icl_core.sim import physics
 from icl_core.sim.physics import CURRENT, POSITION, SPEED, advance_current, advance_mechanics
 from icl_core.sim.rig import Plant, Rig, Sensors
@@ -131,3 +132,9 @@ def simulate(
         gains=gains,
         current_limit_a=rig.current_limit_a if math.isfinite(rig.current_limit_a) else None,
     )
+
+
+def tracking_rmse_rad_s(rig: Rig, table: FeedforwardTable, gains: PiGains | None = None, seed: int = 0) -> float:
+    """The benchmarks' score: the target against the filtered velocity without its noise."""
+    run = simulate(rig, table, gains=gains, seed=seed, noisy_readings=False)
+    return rms(run.velocity_rad_s - table.velocity_rad_s)

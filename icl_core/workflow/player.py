@@ -3,13 +3,17 @@
 from typing import Protocol
 
 from icl_core.jobs import SILENT, Job
-from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains
+from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Source
 
 
 class Player(Protocol):
     @property
     def rate_hz(self) -> float:
         """The rate at which table rows are played; predict for `profile.resampled(rate_hz)`."""
+
+    @property
+    def source(self) -> Source:
+        """What its runs are; "measured" means that a real machine moves."""
 
     @property
     def limits(self) -> Limits: ...
