@@ -1,0 +1,1 @@
+"""Pretraining on generic synthetic systems."""

@@ -1,0 +1,73 @@
+"""Stage 1: the codec learns to reconstruct single signals."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from icl_core.jobs import Job
+from icl_core.model.codec import HOP, Codec, CodecConfig
+from icl_core.training import ranks
+from icl_core.training.generic.corpus import LENGTH, CorpusConfig, as_tensor, load_corpus
+from icl_core.training.registry import StageConfig, Trained
+from icl_core.training.trainer import Schedule, fit
+
+CODEC_KIND = "codec"
+
+_CROP = 12 * HOP
+_EDGY_SHARE = 0.15
+_ISOMETRY_WEIGHT = 0.01
+
+
+class CodecStage(StageConfig):
+    schedule: Schedule = Schedule(steps=2500, batch=64, learning_rate=3e-3, optimiser="muon")
+    corpus: CorpusConfig = CorpusConfig()
+    model: CodecConfig = CodecConfig()
+
+
+def rmse(predicted: Tensor, true: Tensor) -> Tensor:
+    """Of each signal: (B, T) -> (B,)."""
+    return (functional.mse_loss(predicted, true, reduction="none").mean(dim=-1) + 1e-10).sqrt()
+
+
+def reconstruct(codec: Codec, signals: Tensor) -> Tensor:
+    return codec.decode(codec.encode(signals), signals.shape[1])
+
+
+def codec_losses(codec: Codec, signals: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    """Move the codebooks towards a batch, and return its tokens and its losses."""
+    tokens = codec.encode(signals, learn=True)
+    error = functional.mse_loss(codec.decode(tokens, signals.shape[1]), signals)
+    # Tokens as large as their signals: this pins the scale that straight-through gradients would let drift.
+    mismatch = functional.mse_loss(*(torch.sqrt(v.square().flatten(1).mean(1) + 1e-6) for v in (tokens, signals)))
+    return tokens, {"loss": error + _ISOMETRY_WEIGHT * mismatch, "codec_rmse": error.detach().sqrt()}
+
+
+def _draw_crops(signals: NDArray[np.float16], rng: np.random.Generator, count: int, device: torch.device) -> Tensor:
+    rows = signals.reshape(-1, LENGTH)
+    places = zip(rng.integers(len(rows), size=count), rng.integers(LENGTH - _CROP, size=count), strict=True)
+    crops = as_tensor(np.stack([rows[row, start : start + _CROP] for row, start in places]), device)
+    # A motor's current jumps where its speed changes sign, more sharply than anything in the corpus.
+    edgy = crops[: int(_EDGY_SHARE * count)]
+    sharpness, height = torch.rand(2, len(edgy), 1, device=device)
+    edgy.lerp_(torch.tanh(edgy * (5 + 30 * sharpness)), 0.7 * height)
+    return crops
+
+
+def train_codec(config: CodecStage, run_dir: Path, job: Job) -> Trained:
+    training, validation = load_corpus(config.corpus, job)
+    device = ranks.pick_device(config.schedule.device)
+    codec = Codec(config.model)
+
+    def losses(rng: np.random.Generator) -> dict[str, Tensor]:
+        return codec_losses(codec, _draw_crops(training, rng, config.schedule.batch, device))[1]
+
+    def validate() -> dict[str, float]:
+        batches = (as_tensor(system.reshape(-1, LENGTH), device) for system in validation)
+        return {"rmse": float(torch.cat([rmse(reconstruct(codec, batch), batch) for batch in batches]).mean())}
+
+    record = fit(codec, losses, config.schedule, run_dir, validate=validate, label="Training the codec", job=job)
+    return Trained(CODEC_KIND, codec, config.model, {"corpus": config.corpus.model_dump(), **record})
