@@ -197,9 +197,9 @@ class Points(_Shape):
 Move = Ramp | Step | Trapezoid | SCurve | Sine | Points
 MOVES: dict[str, type[Move]] = {move.kind: move for move in (Ramp, Step, Trapezoid, SCurve, Sine, Points)}
 
-# Fast and slow strokes each way. The second half mirrors the first, so the axis ends where it began.
-_DEFAULT_TIME_S = (0.0, 0.2, 0.45, 0.8, 1.0, 1.3, 1.6, 1.8, 1.9, 2.1, 2.35, 2.7, 2.9, 3.2, 3.5, 3.7, 3.8, 4.0)
-_DEFAULT_SPEEDS = (0.0, 0.0, 1.0, 1.0, 0.3, 0.3, -0.5, -0.5, 0.0, 0.0, -1.0, -1.0, -0.3, -0.3, 0.5, 0.5, 0.0, 0.0)
+# Fast and slow strokes each way. The second half retraces the first, so the axis stays on one side of its start.
+_DEFAULT_TIME_S = (0.0, 0.2, 0.45, 0.8, 1.0, 1.3, 1.6, 1.75, 1.9, 2.1, 2.25, 2.4, 2.7, 3.0, 3.2, 3.55, 3.8, 4.0)
+_DEFAULT_SPEEDS = (0.0, 0.0, 1.0, 1.0, 0.3, 0.3, -0.5, -0.5, 0.0, 0.0, 0.5, 0.5, -0.3, -0.3, -1.0, -1.0, 0.0, 0.0)
 
 _PRESETS: dict[str, Callable[[float], Move]] = {  # each is linear in its signed peak speed
     "ramp": lambda peak: Ramp(peak, ramp_s=0.4, hold_s=0.5),

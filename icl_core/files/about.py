@@ -1,0 +1,87 @@
+"""The facts that our own files carry beside their columns."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, urlencode
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from icl_core.errors import InputError
+from icl_core.signals import Capture, FeedforwardTable, PiGains, Profile, Source
+
+VERSION = 1
+HEADING = "icltune?"  # starts the name of the CSV column that holds these facts
+_NOTE = "note."
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class About(BaseModel):
+    """Absent facts take the defaults of `Capture` and `FeedforwardTable`."""
+
+    model_config = ConfigDict(frozen=True, protected_namespaces=(), ser_json_inf_nan="constants")
+
+    version: int = VERSION
+    effort_unit: str = "A"
+    source: Source = "imported"
+    kp_a_s_rad: float | None = None
+    ki_a_rad: float | None = None
+    current_lag_s: float | None = None
+    current_limit_a: float | None = None
+    partial: bool = False
+    method: str = "imported"
+    model_hash: str | None = None
+    notes: dict[str, str | int | float] = {}
+
+    @classmethod
+    def of(cls, signal: Capture | Profile) -> "About":
+        facts = {name: getattr(signal, name) for name in cls.model_fields if hasattr(signal, name)}
+        if isinstance(signal, Capture):
+            facts |= vars(signal.gains) if signal.gains else {}
+            facts["notes"] = {key: getattr(note, "item", lambda n=note: n)() for key, note in signal.notes.items()}
+        return cls(**facts)
+
+    def facts(self) -> dict[str, Any]:
+        return {"version": self.version} | self.model_dump(exclude_defaults=True)
+
+    def keywords(self, kind: type[Capture | Profile]) -> dict[str, Any]:
+        """The keyword arguments that put these facts back on a signal."""
+        if kind is not Capture:
+            return self.model_dump(
+                include={"effort_unit", "method", "model_hash"} if kind is FeedforwardTable else set()
+            )
+        gains = None if self.kp_a_s_rad is None or self.ki_a_rad is None else PiGains(self.kp_a_s_rad, self.ki_a_rad)
+        kept = {"effort_unit", "source", "current_lag_s", "current_limit_a", "partial", "notes"}
+        return self.model_dump(include=kept) | {"gains": gains}
+
+    def heading(self) -> str:
+        """A query string: it has no comma, quote or leading sign, so it stays one cell of text."""
+        facts = self.facts()
+        notes = {_NOTE + key: json.dumps(note) for key, note in facts.pop("notes", {}).items()}
+        return HEADING + urlencode(facts | notes)
+
+    @classmethod
+    def from_heading(cls, heading: str) -> "About":
+        facts: dict[str, Any] = {"notes": {}}
+        for key, text in parse_qsl(heading[len(HEADING) :]):
+            if key.lower().startswith(_NOTE):
+                facts["notes"][key[len(_NOTE) :]] = json.loads(text)
+            elif key.lower() != "notes":
+                facts[key.lower()] = text.lower() if key.lower() == "source" else text
+        return validated(cls, facts, VERSION)
+
+
+def validated(model: type[Model], stored: object, newest_version: int) -> Model:
+    """Check stored data against its model. The version comes first, as a newer file may differ anywhere."""
+    version = stored.get("version") if isinstance(stored, Mapping) else None
+    if str(version).isdecimal() and int(str(version)) > newest_version:
+        raise InputError(
+            f"It was written by a newer icltune (format {version}; this one reads up to {newest_version}). "
+            "Update icltune to open it."
+        )
+    try:
+        return model.model_validate(stored)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"It is damaged at {'.'.join(map(str, first['loc']))!r}: {first['msg']}.") from error

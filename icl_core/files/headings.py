@@ -1,0 +1,70 @@
+"""What a column's heading says: its unit, and which signal it names."""
+
+import re
+from functools import lru_cache
+from typing import Literal, get_args
+
+from icl_core.signals import units
+
+Role = Literal["time", "velocity", "target", "position", "current", "effort", "feedforward", "spread"]
+
+# Efforts that are not amperes. They are kept as they are, so this list needs no factors.
+_EFFORT_UNITS = re.compile(
+    r"[mk]?n[ .*·-]?m|n[ .*·-]?[cm]m|k?n|m?v|volts?|%|‰|percent|p\.?u\.?|counts?|pwm|m?a[ _]?rms|(oz|lbf?)[ .-]?(in|ft)"
+)
+_BRACKETED = re.compile(r"(.*?)\s*(?:\[([^\[\]]*)\]|\(([^()]*)\)|\{([^{}]*)\})[\s*:]*")
+_BEFORE_SUFFIX = re.compile(r"\s+in\s+|\s*[/,:]\s*|[\s_.-]+|(?<=[a-z])(?=[A-Z][A-Za-z])")
+
+_NAMES: dict[Role, set[str]] = {
+    "velocity": {"velocity", "speed", "vel", "omega", "rpm", "erpm"},
+    "position": {"position", "pos", "angle"},
+    "effort": {"effort", "torque", "force"},
+    "time": {"time", "timestamp"},
+    "current": {"current", "iq"},  # last, for "current speed" is a speed
+}
+_COMMANDED = {"target", "cmd", "command", "commanded", "ref", "reference", "setpoint", "set", "demand", "desired"}
+_OTHER_SIGNAL = {"error", "err", "limit", "offset", "constant", "id", "d", "flux", "bus", "supply", "battery", "phase"}
+
+
+@lru_cache(maxsize=4096)
+def is_unit(text: str) -> bool:
+    """Whether this is a unit alone, without a multiplier, which in a heading may be a channel number."""
+    if text[:1].isdigit() and text != "1/min":
+        return False
+    return is_effort_unit(text) or any(units.is_unit(text, quantity) for quantity in get_args(units.Quantity))
+
+
+def is_effort_unit(text: str) -> bool:
+    return bool(_EFFORT_UNITS.fullmatch(text.casefold()))
+
+
+def unit_alone(cell: str) -> str | None:
+    """The unit in a cell of a units row."""
+    name, unit = split_unit(cell)
+    return cell if is_unit(cell) else None if name else unit
+
+
+@lru_cache(maxsize=4096)
+def split_unit(label: str) -> tuple[str, str | None]:
+    """ "Speed [rpm]", "speed_rpm" and "Speed in rpm" all give the name and "rpm"."""
+    if bracketed := _BRACKETED.fullmatch(label):
+        return bracketed[1], (bracketed[2] or bracketed[3] or bracketed[4] or "").strip() or None
+    if is_unit(label):
+        return label, label if units.is_unit(label, "speed") else None
+    for gap in _BEFORE_SUFFIX.finditer(label):
+        if gap.start() and is_unit(label[gap.end() :]):
+            return label[: gap.start()], label[gap.end() :].replace("_", "/")
+    return label, None
+
+
+def role_of(label: str) -> Role | None:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", split_unit(label)[0]).casefold()
+    words = set(re.findall(r"[^\W\d_]+", re.sub(r"\bi[ _]q\b", "iq", name)))
+    if words & _OTHER_SIGNAL:
+        return None
+    if words in ({"t"}, {"feedforward"}, {"iq", "std"}, {"effort", "std"}):
+        return "time" if "t" in words else "spread" if "std" in words else "feedforward"
+    role = next((role for role, names in _NAMES.items() if words & names), None)
+    if words & _COMMANDED:
+        return "target" if role == "velocity" else None
+    return role

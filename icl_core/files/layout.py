@@ -1,0 +1,91 @@
+"""Where the header and the numbers are among the first rows of a table that a person or a logger laid out."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from icl_core.files.headings import split_unit, unit_alone
+
+HEAD_ROWS = 600  # the numbers must start within these
+MAX_LABEL = 200
+COMMENT_MARKS = ("#", "%", "//")
+PADDING = " \t\u00a0\u202f\u200b\ufeff;'"  # some loggers end each row with a semicolon
+CLOCK = r"(?:(\d{4}-\d\d-\d\d)[T ])?(\d{1,3}):(\d\d):(\d\d(?:[.,]\d+)?)(?:Z|[-+]\d\d:?\d\d)?"
+
+_NUMERIC = re.compile(
+    rf"[-+−–]?(?:(?:\d+(?:[,.'\u2019 \u00a0\u202f]\d{{3}})*(?:[.,]\d*)?|[.,]\d+)(?:e[-+−]?\d+)?|nan|inf)|{CLOCK}", re.I
+)
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    first_row: int  # of the numbers
+    names: Row  # empty without a header
+    subtitles: Sequence[Row]  # the rows between the names and the numbers
+    numeric: frozenset[int]  # the columns that hold numbers
+    numeric_share: float  # of the filled cells from `first_row` on
+
+    @property
+    def width(self) -> int:
+        return max(len(self.names), max(self.numeric) + 1)
+
+    @property
+    def names_fit(self) -> bool:
+        return len(self.names) == max(self.numeric) + 1
+
+    def heading(self, index: int) -> tuple[tuple[str, ...], str | None]:
+        """A column's labels and unit."""
+        name, *below = (row[index][:MAX_LABEL] if index < len(row) else "" for row in (self.names, *self.subtitles))
+        labels = [f"channel {name}" if name.isdecimal() else name]
+        labels += [cell for cell in below if len(below) == 1 and not unit_alone(cell)]
+        stated = [*map(unit_alone, below), *(split_unit(label)[1] for label in labels)]
+        return tuple(filter(None, labels)), next(filter(None, stated), None)
+
+
+def find_layout(head: Sequence[Row]) -> Layout | None:
+    """The layout, or None where there are no numbers."""
+    comments = [bool(row) and row[0].lstrip().startswith(COMMENT_MARKS) for row in head]
+    rows = [_tidy(row, comment) for row, comment in zip(head, comments, strict=True)]
+    numbers = [frozenset() if comment else _numeric_cells(row) for row, comment in zip(rows, comments, strict=True)]
+    patterns = Counter(filter(None, numbers))
+    if not patterns:
+        return None
+    numeric = max(patterns, key=lambda pattern: patterns[pattern] * len(pattern))
+    first = next(index for index, found in enumerate(numbers) if found >= numeric)
+
+    def naming_power(index: int) -> tuple[int, bool, int]:
+        cells = {cell for column, cell in enumerate(rows[index]) if column in numeric - numbers[index] and cell}
+        return sum(not unit_alone(cell) for cell in cells), not comments[index], index
+
+    least = min(2, len(numeric))  # a title fills one cell
+    wide = [i for i in range(first) if sum(map(bool, rows[i])) >= least and len(numbers[i]) < sum(map(bool, rows[i]))]
+    named = max(wide, key=naming_power, default=-1)
+    # Rows with numbers that follow the header are damaged data, which must be reported and not taken for a preamble.
+    between = [i for i in range(named + 1, first) if any(rows[i])]
+    early = [i for i in between if numbers[i]]
+    if early and all(numbers[i] or comments[i] for i in between if i > early[0]):
+        first = early[0]
+    subtitles = [rows[i] for i in between if i < first and (not comments[i] or _mostly_units(rows[i]))]
+    filled = sum(sum(map(bool, rows[i])) for i in range(first, len(rows)) if not comments[i])
+    share = sum(map(len, numbers[first:])) / filled
+    return Layout(first, rows[named] if wide else (), subtitles if wide else (), numeric, share)
+
+
+def _tidy(row: Row, comment: bool) -> Row:
+    cells = [cell.strip(PADDING).replace("\n", " ") for cell in row]
+    if comment:
+        cells[0] = cells[0].lstrip("#%/ ")
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _numeric_cells(row: Row) -> frozenset[int]:
+    return frozenset(index for index, cell in enumerate(row) if len(cell) < MAX_LABEL and _NUMERIC.fullmatch(cell))
+
+
+def _mostly_units(row: Row) -> bool:
+    return 2 * sum(bool(unit_alone(cell[:MAX_LABEL])) for cell in row) > len(row)

@@ -1,0 +1,87 @@
+"""Which column is which, and in what unit: from the user's options first, then from the headings."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from icl_core.errors import InputError
+from icl_core.files.columns import Column, Log, listing
+from icl_core.files.headings import Role, is_effort_unit, role_of
+from icl_core.files.options import ImportOptions, Question
+from icl_core.files.reading import naming
+from icl_core.signals import units
+
+Kind = Literal["capture", "profile", "table"]
+
+
+def candidates(log: Log, role: Role) -> list[Column]:
+    return [column for column in log.columns if role in map(role_of, column.labels)]
+
+
+def settle(log: Log, options: ImportOptions, kind: Kind = "capture") -> tuple[ImportOptions, tuple[Question, ...]]:
+    """The options with all that the headings state filled in, and the questions that remain."""
+    form = _Form(log, options)
+    with naming(log.name):
+        if options.sample_rate_hz is None:
+            form.fill("time", "time_column", "time_unit", candidates(log, "time"))
+        speeds = _speeds(log, kind)
+        positions = [] if speeds or options.velocity_column is not None else candidates(log, "position")
+        if positions or options.position_column is not None:
+            form.fill("position", "position_column", "velocity_unit", positions)
+        else:
+            form.fill("speed", "velocity_column", "velocity_unit", speeds)
+        if kind != "profile":
+            currents = candidates(log, "current") or candidates(log, "effort")
+            form.fill("current", "current_column", "current_unit", currents)
+    return replace(options, **form.answers), tuple(form.questions)
+
+
+def _speeds(log: Log, kind: Kind) -> list[Column]:
+    measured = candidates(log, "velocity")
+    if kind == "capture" or [column.name.lower() for column in measured] == ["velocity_rad_s"]:
+        return measured
+    return measured + candidates(log, "target")
+
+
+class _Form:
+    def __init__(self, log: Log, options: ImportOptions) -> None:
+        self.log, self.options = log, options
+        self.answers: dict[str, Any] = {}
+        self.questions: list[Question] = []
+        self.taken: dict[Column, units.Quantity] = {}
+
+    def fill(self, quantity: units.Quantity, column_option: str, unit_option: str, recognised: list[Column]) -> None:
+        named = getattr(self.options, column_option)
+        found = recognised if named is None else [self.log.find(named)]
+        if len(found) != 1:
+            self.questions.append(Question(column_option, self._column_doubt(quantity, found)))
+            return
+        (column,) = found
+        if self.taken.setdefault(column, quantity) != quantity:
+            raise InputError(f"Column {column.name!r} cannot be both the {self.taken[column]} and the {quantity}.")
+        unique = sum(column.name in (other.name, *other.labels) for other in self.log.columns) == 1
+        self.answers[column_option] = column.name if unique else column.number
+        unit = getattr(self.options, unit_option) or self._stated_unit(column, quantity)
+        if unit is None:
+            doubt = f"{column.unit!r} is not a clear unit of {quantity} in" if column.unit else "No unit is given for"
+            self.questions.append(Question(unit_option, f"{doubt} column {column.name!r}"))
+            return
+        self.answers[unit_option] = unit
+        if quantity != "current":
+            try:
+                units.factor(unit, quantity, self.options.axis)
+            except units.AxisUnknown as unknown:
+                self.questions.append(Question(unknown.field, str(unknown).rstrip(".")))
+
+    def _column_doubt(self, quantity: units.Quantity, found: list[Column]) -> str:
+        what = "velocity" if quantity == "speed" else quantity
+        if found:
+            return f"The {what} could be any of {listing(found)}"
+        listed = any(question.message.startswith("No column") for question in self.questions)
+        among = "" if listed else f" among {listing(self.log.columns)}"
+        return f"No column is named as the {what}{among}" + (", and no sample rate is given" if what == "time" else "")
+
+    def _stated_unit(self, column: Column, quantity: units.Quantity) -> str | None:
+        if quantity == "current" and column.name.partition(" [")[0] == "effort":  # as we write it ourselves
+            return self.log.about.effort_unit if self.log.about and not column.unit else column.unit
+        unit = column.unit or ""
+        return unit if units.is_unit(unit, quantity) or (quantity == "current" and is_effort_unit(unit)) else None

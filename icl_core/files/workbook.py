@@ -1,0 +1,52 @@
+"""Excel workbooks."""
+
+import re
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+
+import polars as pl
+from python_calamine import CalamineWorkbook
+
+from icl_core.errors import InputError
+from icl_core.files.cells import log_from_cells
+from icl_core.files.columns import Log
+from icl_core.files.layout import HEAD_ROWS, find_layout
+from icl_core.files.options import DecimalMark, Question, Unsettled
+from icl_core.files.reading import check_size, open_archive
+
+_EXTENT = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
+
+
+def read_workbook(name: str, path: Path, sheet: str | None, decimal: DecimalMark | None) -> Log:
+    _check_extents(path)
+    with CalamineWorkbook.from_path(path) as book:
+        if sheet is not None and sheet not in book.sheet_names:
+            raise InputError(f"There is no sheet {sheet!r}. The sheets are {', '.join(map(repr, book.sheet_names))}.")
+        titles = tuple(book.sheet_names)
+        pages = {title: book.get_sheet_by_name(title) for title in titles if sheet in (None, title)}
+    heads = {title: page.to_python(skip_empty_area=False, nrows=HEAD_ROWS) for title, page in pages.items()}
+    layouts = {title: find_layout([list(map(str, row)) for row in head]) for title, head in heads.items()}
+    tables = {title: layout for title, layout in layouts.items() if layout and layout.first_row < len(heads[title]) - 1}
+    if not tables:
+        raise InputError("It is empty, or no sheet has rows of numbers.")
+    if len(tables) > 1:
+        doubt = f"Several sheets hold numbers: {', '.join(map(repr, tables))}"
+        raise Unsettled(name, [Question("sheet", doubt, tuple(tables))])
+    ((title, layout),) = tables.items()
+    rows = pages[title].to_python(skip_empty_area=False)[layout.first_row :]
+    # Cells to the right of a sheet's table are remarks, never the overflow of a row.
+    width = len(layout.names) or layout.width
+    texts = [[str(row[index]) if index < width else "" for row in rows] for index in range(layout.width + 1)]
+    cells = pl.DataFrame(texts, orient="col")
+    return replace(log_from_cells(name, cells, layout, layout.first_row + 1, decimal, True), sheets=titles)
+
+
+def _check_extents(path: Path) -> None:
+    """The parser allocates a sheet's whole rectangle, which one stray cell can make enormous."""
+    with open_archive(path) as archive:
+        for member in archive.namelist():
+            with archive.open(member) as part:
+                if extent := _EXTENT.search(part.read(4096)):
+                    columns = reduce(lambda count, letter: count * 26 + letter - ord("A") + 1, extent[1], 0)
+                    check_size(rows=int(extent[2]), columns=columns)
