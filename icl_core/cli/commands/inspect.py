@@ -1,0 +1,67 @@
+"""Show what a log contains, and what must still be said before it can be used."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from icl_core.cli.file_options import FILE, import_options, naming_flags
+from icl_core.cli.output import json_option, print_json, print_table
+from icl_core.errors import InputError
+
+if TYPE_CHECKING:
+    from icl_core.files.columns import Log
+    from icl_core.files.options import ImportOptions
+
+
+@click.command()
+@click.argument("file", type=FILE)
+@import_options
+@json_option
+def command(file: Path, options: "ImportOptions", as_json: bool) -> None:
+    """Show a log's columns, and whether it loads as a capture and as a move."""
+    from icl_core.files.load import capture_from, profile_from
+    from icl_core.files.log import read_log
+
+    log = read_log(file, sheet=options.sheet, decimal=options.decimal)
+    columns = _columns(log, options)
+    verdicts = {}
+    for kind, load in (("capture", capture_from), ("move", profile_from)):
+        try:
+            with naming_flags():
+                signal = load(log, options)
+            verdicts[kind] = {"loads": True, "message": f"{len(signal):,} rows over {signal.duration_s:.6g} s."}
+        except InputError as error:
+            verdicts[kind] = {"loads": False, "message": str(error).removeprefix(f"{log.name}: ")}
+    if as_json:
+        print_json({"rows": log.rows, "columns": columns, **verdicts})
+        return
+    rows = [["" if cell is None else cell for cell in column.values()] for column in columns]
+    print_table(["N", "Column", "Unit", "Used as", "Lowest", "Highest", "Missing"], rows, f"{log.rows:,} rows")
+    for kind, verdict in verdicts.items():
+        click.echo(f"As a {kind}: {verdict['message']}")
+
+
+def _columns(log: "Log", options: "ImportOptions") -> list[dict[str, Any]]:
+    import numpy as np
+
+    from icl_core.files.settle import settle
+
+    settled, _ = settle(log, options)
+    chosen = {role: getattr(settled, f"{role}_column") for role in ("time", "velocity", "position", "current")}
+    uses = {log.find(wanted): role for role, wanted in chosen.items() if wanted is not None}
+    described = []
+    for column in log.columns:
+        finite = column.values[np.isfinite(column.values)]
+        described.append(
+            {
+                "number": column.number,
+                "name": column.name,
+                "unit": column.unit,
+                "used_as": uses.get(column),
+                "lowest": float(finite.min()) if len(finite) else None,
+                "highest": float(finite.max()) if len(finite) else None,
+                "missing": len(column.values) - len(finite),
+            }
+        )
+    return described

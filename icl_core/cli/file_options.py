@@ -1,0 +1,124 @@
+"""The options that say how to read a log, shared by every command that reads one."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import click
+
+from icl_core.errors import InputError
+
+if TYPE_CHECKING:
+    from icl_core.files.options import ImportOptions
+    from icl_core.signals import Profile
+    from icl_core.signals.units import Quantity
+
+Command = Callable[..., Any]
+
+TARGET = "target-"
+FILE = click.Path(path_type=Path, readable=False)  # the readers and writers give the clearer refusals
+
+
+class Amount(click.ParamType[float]):
+    """A number with its unit, as SI. Seconds and hertz may be left out."""
+
+    def __init__(self, quantity: str, usual_unit: str = "") -> None:
+        self.name, self.usual_unit = quantity, usual_unit
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        from icl_core.signals.units import parse
+
+        text = str(value)
+        return parse(text + self.usual_unit if text[-1:].isdigit() else text, cast("Quantity", self.name))
+
+
+RATE = Amount("frequency", "Hz")
+rate_option = click.option("--rate", "rate_hz", type=RATE, help="Rows per second of the table, such as 250Hz.")
+model_option = click.option(
+    "--model", help="A weights file, a saved model's name or 'bundled'. Default: the one in use."
+)
+
+# By field of ImportOptions: the flag, and click's settings for it.
+_COLUMN = {"metavar": "NAME|N"}
+_MOTION: dict[str, tuple[str, dict[str, Any]]] = {
+    "time_column": ("time-column", _COLUMN | {"help": "The time column, by name or number."}),
+    "time_unit": ("time-unit", {"metavar": "UNIT", "help": "s, ms, us, or a tick such as 1/8000s."}),
+    "sample_rate_hz": ("sample-rate", {"type": RATE, "help": "In place of a time column."}),
+    "velocity_column": ("velocity-column", _COLUMN | {"help": "The velocity column."}),
+    "position_column": ("position-column", _COLUMN | {"help": "In place of a velocity column."}),
+    "velocity_unit": ("velocity-unit", {"metavar": "UNIT", "help": "rpm, rad/s, mm/s, erpm, chip; or the position's."}),
+    "start_s": ("start", {"type": Amount("time", "s"), "help": "Use the rows from this time on."}),
+    "end_s": ("end", {"type": Amount("time", "s"), "help": "Use the rows up to this time."}),
+    "decimal": ("decimal", {"type": click.Choice([".", ","]), "help": "The decimal mark, where it is ambiguous."}),
+    "sheet": ("sheet", {"metavar": "NAME", "help": "The worksheet, where several hold numbers."}),
+}
+_EFFORT: dict[str, tuple[str, dict[str, Any]]] = {
+    "current_column": ("current-column", _COLUMN | {"help": "The current or effort column."}),
+    "current_unit": ("current-unit", {"metavar": "UNIT", "help": "A or mA. Any other is kept, and cannot be played."}),
+    "flip_current": ("flip-current", {"is_flag": True, "help": "The log's current has the opposite sign."}),
+    "allow_gaps": ("allow-gaps", {"is_flag": True, "help": "Accept long pauses in the log."}),
+}
+_AXIS: dict[str, tuple[str, dict[str, Any]]] = {
+    "lead_m": ("lead", {"type": Amount("length"), "help": "Distance per turn, for logs in linear units."}),
+    "pole_pairs": ("pole-pairs", {"type": int, "help": "For logs in electrical rpm."}),
+    "counts_per_turn": ("counts-per-turn", {"type": float, "help": "For logs in counts or the chip's units."}),
+}
+_ALL = _MOTION | _EFFORT | _AXIS
+
+
+def _flag(field: str, prefix: str) -> str:
+    return f"--{'' if field in _AXIS else prefix}{_ALL[field][0]}"
+
+
+@contextmanager
+def naming_flags(prefix: str = "") -> Iterator[None]:
+    """Let a reader's open questions name the flags that answer them."""
+    from icl_core.files.options import Unsettled
+
+    try:
+        yield
+    except Unsettled as unsettled:
+        raise InputError(unsettled.worded(lambda field: _flag(field, prefix))) from unsettled
+
+
+def import_options(command: Command) -> Command:
+    """Pass `options`, for reading captures and tables."""
+    return _with_flags(command, "options", "", list(_ALL))
+
+
+def target_import_options(command: Command) -> Command:
+    """Pass `target_options`, for `load_target`."""
+    return _with_flags(command, "target_options", TARGET, [*_MOTION, *_AXIS])
+
+
+def load_target(path: Path, target_options: "ImportOptions") -> "Profile":
+    from icl_core.files.load import load_profile
+
+    with naming_flags(TARGET):
+        return load_profile(path, target_options)
+
+
+def _with_flags(command: Command, keyword: str, prefix: str, fields: list[str]) -> Command:
+    """Add the flags, and pass them on as one ImportOptions. Flags that inner decorators added are shared."""
+    shared = {flag: param.name for param in getattr(command, "__click_params__", []) for flag in param.opts}
+    names = {field: shared.get(_flag(field, prefix), f"{keyword}_{field}") for field in fields}
+    added = [field for field in fields if _flag(field, prefix) not in shared]
+
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> Any:
+        from icl_core.files.options import ImportOptions
+
+        values = {field: arguments[name] for field, name in names.items()}
+        for field in added:
+            del arguments[names[field]]
+        with naming_flags():
+            return command(**arguments, **{keyword: ImportOptions(**values)})
+
+    for field in reversed(added):
+        flag, settings = _ALL[field]
+        if prefix and field not in _AXIS:
+            settings = settings | {"help": f"For the move's file: its {flag.replace('-', ' ')}."}
+        click.option(_flag(field, prefix), names[field], **settings)(with_options)
+    return with_options
