@@ -1,0 +1,30 @@
+"""What is on the bench when the emulator starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from icl_core.sim.rigs import NamedRig
+
+LINKS = ("uart", "bridge-v3", "bridge-v1")
+
+Firmware = Literal["parameter", "bootloader", "register", "unpowered"]
+
+
+@dataclass(frozen=True)
+class Board:
+    state: Firmware = "parameter"
+    commissioned: bool = True  # otherwise every parameter has its factory default
+    parameters: Mapping[int, int] = field(default_factory=dict)  # axis parameters that were set differently
+    hall: bool = False  # commissioned to commutate on a BLDC motor's Hall sensors, which needs no alignment
+    reversed_encoder: bool = False
+    brake: Literal["none", "holds", "slips"] = "none"  # one that slips barely holds the load's own weight
+    chopper: bool = False  # a brake resistor is fitted
+    capacitance_f: float = 4.7e-3  # all that absorbs regeneration: the supply cannot sink current
+    fixed_baud: int | None = None  # instead of autobaud
+
+
+def hanging(rig: NamedRig, gravity_nm: float) -> NamedRig:
+    """The rig turned upright, so that its load falls towards negative positions."""
+    plant = rig.rig.plant._replace(gravity_nm=float(gravity_nm))
+    return replace(rig, rig=replace(rig.rig, plant=plant), limits=replace(rig.limits, load_can_fall=True))
