@@ -1,0 +1,41 @@
+"""How work with a drive ends early."""
+
+from icl_core.errors import Cancelled, DriveError
+from icl_core.signals import Capture, PiGains
+
+
+class RunAborted(DriveError):
+    """A guard, the chip or the link ended a run."""
+
+    def __init__(self, message: str, fault: str = "") -> None:
+        super().__init__(message)
+        self.fault = fault  # a short code, as listed in docs/drive.md
+        self.motor_off = False  # the chip has confirmed it
+        self.capture: Capture | None = None  # the samples up to the fault, marked as partial
+
+
+class LinkError(RunAborted):
+    """No valid reply came, even to a second attempt."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "link")
+
+
+class Refused(DriveError):
+    """The chip answered with an error status."""
+
+
+class RunStopped(Cancelled):
+    """The user ended a run, or the program that watched it stopped responding."""
+
+    def __init__(self, message: str = "Stopped. The motor is off.") -> None:
+        super().__init__(message)
+        self.capture: Capture | None = None
+
+
+class GainsUnusable(DriveError):
+    """The velocity gains cannot move this load, or would make it oscillate."""
+
+    def __init__(self, message: str, starting_gains: PiGains) -> None:
+        super().__init__(message)
+        self.starting_gains = starting_gains

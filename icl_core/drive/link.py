@@ -1,0 +1,176 @@
+"""One request, one reply: TMCL frames on a port, with a time stamp for each and a limit on every wait."""
+
+import math
+import time
+from collections import deque
+from itertools import cycle
+from typing import NamedTuple, Protocol
+
+from pytrinamic.tmcl import TMCLReply, TMCLRequest
+
+from icl_core.drive.errors import LinkError, Refused
+from icl_core.drive.parameters import GP, RANGES, Opcode, Parameter, signed
+from icl_core.errors import DriveError
+
+FRAME_BYTES = 9
+OK = 100
+REFUSALS = {2: "unknown command", 3: "unknown parameter", 4: "invalid value", 6: "not available now", 9: "too large"}
+POLL_S = 0.02  # the port's own timeout; longer waits are made of several reads
+UART_TIMEOUT_S = 0.15  # also the pause after which the chip has dropped an incomplete frame
+BRIDGE_TIMEOUT_S = 0.3  # the bridge itself waits 0.25 s for a silent chip
+LATEST_RETRY_S = 0.2  # any frame feeds the heartbeat, so a later one has to stop the motor instead
+PROBE_TIMEOUT_S = 0.07
+LOGGED_FRAMES = 20_000
+
+
+class Port(Protocol):
+    """The part of a pyserial port that is used."""
+
+    def write(self, data: bytes, /) -> int | None: ...
+    def read(self, size: int, /) -> bytes: ...
+    def close(self) -> None: ...
+    @property
+    def in_waiting(self) -> int: ...
+
+
+class Clock(Protocol):
+    def now_s(self) -> float: ...
+    def sleep(self, seconds: float, /) -> None: ...
+
+
+class WallClock:
+    now_s = staticmethod(time.perf_counter)
+    sleep = staticmethod(time.sleep)
+
+
+class Frame(NamedTuple):
+    time_s: float
+    sent: bytes
+    received: bytes
+
+
+class Link:
+    def __init__(self, port: Port, clock: Clock) -> None:
+        self.port = port
+        self.clock = clock
+        self.module = 1
+        self.through_bridge = False
+        self.motor_live = False
+        self.sent_s = 0.0  # when the last request left
+        self.round_trip_s = 0.0  # and how long its reply took
+        self.retries = 0
+        self.log: deque[Frame] = deque(maxlen=LOGGED_FRAMES)
+        self._in_step = True
+        # Harmless queries, whose replies cannot be mistaken for each other or for a parameter's.
+        self._markers = cycle([(Opcode.VERSION, 1), (Opcode.SCRIPT_STATUS, 0), (Opcode.INFO, 0)])
+
+    def get(self, parameter: Parameter) -> int:
+        opcode = Opcode.GET_GLOBAL if parameter.parent is GP else Opcode.GET_AXIS
+        value = self.ask(opcode, parameter.index, what=parameter.name)
+        return signed(value) if parameter.datatype is parameter.Datatype.SIGNED else value
+
+    def set(self, parameter: Parameter, value: float) -> None:
+        if not math.isfinite(value):
+            raise DriveError(f"{parameter.name} would have been set to {value}, so it was not sent.")
+        lowest, highest = RANGES.get(parameter, (0, 2**32 - 1))
+        opcode = Opcode.SET_GLOBAL if parameter.parent is GP else Opcode.SET_AXIS
+        self.ask(opcode, parameter.index, value=min(max(round(value), lowest), highest), what=parameter.name)
+
+    def ask(self, opcode: Opcode, number: int = 0, motor: int = 0, value: int = 0, what: str = "") -> int:
+        """The value in the reply. A failed exchange is tried once more, after the link is back in step."""
+        request = self._request(opcode, number, motor, value)
+        started_s = self.clock.now_s()
+        for attempt in range(2):
+            self.retries += attempt
+            if (self._in_step and not self._has_input()) or self._get_in_step():
+                reply = self._exchange(request, self._timeout_s)
+                if reply and reply.status == OK:
+                    return int(reply.value)
+                if reply and reply.status in REFUSALS:
+                    raise Refused(f"The chip refused {what or opcode.name}: {REFUSALS[reply.status]}.")
+                self._in_step = False
+                if reply and not self.through_bridge:  # the chip got a damaged frame, and may hold part of one
+                    self.clock.sleep(UART_TIMEOUT_S)
+            if self.motor_live and self.clock.now_s() - started_s > LATEST_RETRY_S:
+                break
+        raise LinkError("The drive stopped answering. Check the cable and the motor supply.")
+
+    def try_clear(self, parameter: Parameter) -> bool:
+        """Send a zero as the very next frame, whatever state the link is in, and say whether it seems to answer."""
+        try:
+            reply = self._exchange(self._request(Opcode.SET_AXIS, parameter.index), PROBE_TIMEOUT_S)
+        except LinkError:
+            return False
+        self._in_step = False  # that may have been an earlier write's reply
+        return bool(reply and reply.status == OK)
+
+    def raw(self, data: bytes, count: int) -> bytes:
+        """Send bytes that are no TMCL frame."""
+        self._in_step = False
+        self._write(data)
+        received = self._read(count, self.sent_s + UART_TIMEOUT_S)
+        self.log.append(Frame(self.sent_s, data, received))
+        return received
+
+    @property
+    def _timeout_s(self) -> float:
+        return BRIDGE_TIMEOUT_S if self.through_bridge else UART_TIMEOUT_S
+
+    def _request(self, opcode: Opcode, number: int = 0, motor: int = 0, value: int = 0) -> bytes:
+        return bytes(TMCLRequest(self.module, opcode, number, number >> 8 << 4 | motor, value).to_buffer())
+
+    def _exchange(self, request: bytes, timeout_s: float) -> TMCLReply | None:
+        self._in_step = False
+        self._write(request)
+        received = self._read(FRAME_BYTES, self.sent_s + timeout_s)
+        self.round_trip_s = self.clock.now_s() - self.sent_s
+        self.log.append(Frame(self.sent_s, request, received))
+        reply = _reply_to(request, received)
+        self._in_step = reply is not None
+        return reply
+
+    def _get_in_step(self) -> bool:
+        """Discard everything before a marker's reply. Replies keep their order, so no late one can follow it."""
+        marker = self._request(*next(self._markers))
+        self._write(marker)
+        deadline_s = self.sent_s + (PROBE_TIMEOUT_S if self.motor_live and self.through_bridge else self._timeout_s)
+        received, reply = b"", None
+        while not reply and (more := self._read(1, deadline_s)) and len(received) < 100 * FRAME_BYTES:
+            received += more
+            reply = _reply_to(marker, received[-FRAME_BYTES:])
+        self.log.append(Frame(self.sent_s, marker, received))
+        self._in_step = bool(reply and (reply.status == OK or reply.status in REFUSALS))
+        return self._in_step
+
+    def _has_input(self) -> bool:
+        try:
+            return self.port.in_waiting > 0
+        except OSError as error:
+            raise _port_lost() from error
+
+    def _write(self, data: bytes) -> None:
+        self.sent_s = self.clock.now_s()
+        try:
+            self.port.write(data)  # always one whole frame: a bridge drops the rest of a longer packet
+        except OSError as error:
+            raise _port_lost() from error
+
+    def _read(self, count: int, deadline_s: float) -> bytes:
+        try:
+            received = self.port.read(count)
+            while len(received) < count and self.clock.now_s() < deadline_s - POLL_S / 2:
+                received += self.port.read(count - len(received))
+        except OSError as error:
+            raise _port_lost() from error
+        return received
+
+
+def _reply_to(request: bytes, received: bytes) -> TMCLReply | None:
+    if len(received) != FRAME_BYTES:
+        return None
+    reply = TMCLReply.from_buffer(received)
+    return reply if (reply.module_address, reply.command) == tuple(request[:2]) and reply.is_checksum_correct() else None
+
+
+def _port_lost() -> LinkError:
+    return LinkError("The serial port is gone. Plug the cable back in, and connect again.")

@@ -1,0 +1,137 @@
+"""Read a chip's set-up, judge it, and turn the user's corrections into parameter values."""
+
+from icl_core.drive.link import Link
+from icl_core.drive.parameters import ALIGNED, AP, GAINS, OPEN_LOOP_MODES, Parameter, is_set, signed
+from icl_core.drive.ports import BOARDS, Identity
+from icl_core.drive.setup import SENSOR_NAMES, DriveInfo, MotorType, Sensor, Setup
+from icl_core.drive.units import ChipGains, ChipScale
+from icl_core.errors import InputError
+from icl_core.signals.units import chip_speed_per_rad_s
+
+MOTOR_TYPES: dict[int, MotorType] = {1: "dc", 2: "stepper", 3: "bldc"}
+COMMUTATION_MODES: dict[Sensor, int] = {"encoder": 5, "hall": 6, "spi": 8}
+SELECTIONS: dict[Sensor, int] = {"hall": 1, "encoder": 2, "spi": 4}  # as a velocity or position sensor
+ADC_INVERSION = {"bldc": (1, 1, 1), "stepper": (1, 0, 1, 0), "dc": (1, 0)}
+AMPLIFIER_GAINS = (5, 10, 20, 40, 1)
+FACTORY_SCALING, FACTORY_ENCODER_COUNTS = 520, 65536
+PEAK_SCALING_OHM, RMS_SCALING_OHM = 39.06, 27.62  # the scaling factor times the amplifier's gain and the shunt
+BOARD_SHUNTS_OHM = {BOARDS[0]: 3e-3}
+
+STATUS = AP.GENERAL_STATUS_FLAGS
+AVAILABLE = {"encoder": STATUS.ABN1_FEEDBACK_AVAILABLE, "hall": STATUS.HALL_FEEDBACK_AVAILABLE}
+
+
+def read_info(link: Link, port: str, identity: Identity, found_mode: int, stated: Setup | None) -> DriveInfo:
+    """`found_mode` is the commutation mode on connecting, and `stated` the user's corrections so far."""
+    motor_code, pole_pairs = link.get(AP.MOTOR_TYPE), link.get(AP.MOTOR_POLE_PAIRS)
+    status, selection, steps = link.get(STATUS), link.get(AP.VELOCITY_SENSOR_SELECTION), link.get(AP.ABN_1_STEPS)
+    sensor = stated.sensor if stated else _likely_sensor(found_mode, selection, status, steps)
+    counts = {0: 65536 * pole_pairs, 1: 6 * pole_pairs, 2: steps}
+    if selection == 3:
+        counts[3] = link.get(AP.ABN_2_STEPS)
+    if selection == 4 or sensor == "spi":
+        mask = link.get(AP.SPI_ENCODER_POSITION_COUNTER_MASK)
+        counts[4] = 2 ** mask.bit_count()
+    setup = Setup(
+        MOTOR_TYPES.get(motor_code, "bldc"),
+        max(pole_pairs, 1),
+        sensor,
+        max(counts[4 if sensor == "spi" else 2], 1),
+        link.get(AP.CURRENT_SCALING_FACTOR),
+        stated.shunt_ohm if stated else None,
+    )
+    divisor = link.get(AP.VELOCITY_SCALING_FACTOR)
+    loop_rate_hz = link.get(AP.MOTOR_PWM_FREQUENCY) / (link.get(AP.VELOCITY_LOOP_DOWNSAMPLING) + 1)
+    scale = ChipScale(
+        velocity_per_rad_s=chip_speed_per_rad_s(max(counts[selection], 1)) / divisor,
+        velocity_divisor=divisor,
+        position_per_turn=max(counts[SELECTIONS[sensor]], 1),
+        position_sensor=SELECTIONS[sensor],
+        commutation_mode=COMMUTATION_MODES[sensor],
+        current_scaling=setup.current_scaling,
+        loop_rate_hz=loop_rate_hz,
+        filter_delay_s=_filter_delay_periods(link) / loop_rate_hz,
+    )
+
+    problems = []
+    if motor_code not in MOTOR_TYPES or not pole_pairs:
+        problems.append("No motor is set up on the chip. Commission it in the TMCL-IDE, or choose a motor preset.")
+    if found_mode in OPEN_LOOP_MODES and not stated:
+        problems.append(
+            "The chip was commutating open loop, where the speed that it reports is only the command. "
+            "Commission a sensor in the TMCL-IDE, or choose one in the set-up."
+        )
+    if sensor in AVAILABLE and not is_set(status, AVAILABLE[sensor]):
+        problems.append(f"The chip's boot configuration enables no {SENSOR_NAMES[sensor]}. Choose another sensor.")
+    if setup.current_scaling == FACTORY_SCALING and setup.shunt_ohm is None:
+        problems.append(
+            f"The current scaling is at its factory value of {FACTORY_SCALING}, which lets 2.5 times the stated "
+            "current flow on a 3 mΩ board. State the board's shunt resistance in the set-up (--shunt 3mohm)."
+        )
+    warnings = []
+    if SELECTIONS["hall"] == (selection or SELECTIONS[sensor]):
+        warnings.append("Speed comes from Hall sensors, which are coarse near standstill. An encoder learns more.")
+    speed_sensors = {0: "as commutation", 3: "second ABN encoder"} | {n: SENSOR_NAMES[s] for s, n in SELECTIONS.items()}
+    return DriveInfo(
+        port,
+        identity.link,
+        identity.board,
+        identity.firmware,
+        setup,
+        scale,
+        ChipGains(*map(link.get, GAINS)),
+        f"{speed_sensors[selection]}, {counts[selection]} counts per turn",
+        link.get(AP.SUPPLY_VOLTAGE) / 10,
+        link.get(AP.OUTPUT_VOLTAGE_LIMIT),
+        sensor == "encoder" and link.get(AP.ABN_1_INIT_STATE) != ALIGNED,
+        tuple(warnings),
+        tuple(problems),
+    )
+
+
+def _likely_sensor(mode: int, selection: int, status: int, encoder_counts: int) -> Sensor:
+    """A chip that is switched off does not say what commutates it."""
+    for setting, codes in ((mode, COMMUTATION_MODES), (selection, SELECTIONS)):
+        for sensor, code in codes.items():
+            if setting == code:
+                return sensor
+    has_encoder = is_set(status, AVAILABLE["encoder"]) and encoder_counts != FACTORY_ENCODER_COUNTS
+    return "hall" if is_set(status, AVAILABLE["hall"]) and not has_encoder else "encoder"
+
+
+def _filter_delay_periods(link: Link) -> float:
+    """The velocity biquad's group delay at low frequency."""
+    if not link.get(AP.ACTUAL_VELOCITY_BIQUAD_FILTER_ENABLE):
+        return 0.0
+    a1, a2, b0, b1, b2 = (
+        signed(link.get(getattr(AP, f"ACTUAL_VELOCITY_BIQUAD_FILTER_{name}")), 24)
+        for name in ("ACOEFF_1", "ACOEFF_2", "BCOEFF_0", "BCOEFF_1", "BCOEFF_2")
+    )
+    return (b1 + 2 * b2) / max(b0 + b1 + b2, 1) + (a1 + 2 * a2) / max(2**20 - a1 - a2, 1)
+
+
+def scaling_for(link: Link, shunt_ohm: float, present: int) -> int:
+    """The current scaling that makes the chip's milliamperes true. A right one, peak or RMS, is kept."""
+    sense_ohm = AMPLIFIER_GAINS[link.get(AP.CSA_GAIN_ADC_I0_TO_ADC_I2)] * shunt_ohm
+    peak = round(PEAK_SCALING_OHM / sense_ohm)
+    if not 1 <= peak <= 65535:
+        raise InputError(f"The chip cannot scale its current for a shunt of {shunt_ohm:g} Ω. Check the unit.")
+    return present if any(abs(present * sense_ohm / k - 1) < 0.03 for k in (PEAK_SCALING_OHM, RMS_SCALING_OHM)) else peak
+
+
+def corrections(link: Link, setup: Setup) -> dict[Parameter, int]:
+    """The parameter values that give the chip this set-up."""
+    motor_code = next(code for code, name in MOTOR_TYPES.items() if name == setup.motor_type)
+    values = {AP.MOTOR_TYPE: motor_code, AP.MOTOR_POLE_PAIRS: setup.pole_pairs}
+    if link.get(AP.MOTOR_TYPE) != motor_code:
+        values |= {getattr(AP, f"ADC_I{n}_INVERTED"): sign for n, sign in enumerate(ADC_INVERSION[setup.motor_type])}
+    if setup.sensor != "spi":
+        values[AP.ABN_1_STEPS] = setup.counts_per_turn
+    scaling = setup.current_scaling
+    values[AP.CURRENT_SCALING_FACTOR] = scaling_for(link, setup.shunt_ohm, scaling) if setup.shunt_ohm else scaling
+    # The gains' meaning depends on the speed sensor, so it is changed only where it cannot work.
+    selection, status = link.get(AP.VELOCITY_SENSOR_SELECTION), link.get(STATUS)
+    absent = [code for name, code in SELECTIONS.items() if name in AVAILABLE and not is_set(status, AVAILABLE[name])]
+    if selection in absent or (setup.motor_type == "dc" and selection == 0):
+        values[AP.VELOCITY_SENSOR_SELECTION] = SELECTIONS[setup.sensor]
+    return values

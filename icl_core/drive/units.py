@@ -1,0 +1,120 @@
+"""Between SI and the numbers of one particular chip."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, NamedTuple, TypeVar
+
+from icl_core.errors import InputError
+from icl_core.signals import Array, Limits, PiGains
+from icl_core.signals.units import CHIP_CLOCK_HZ
+
+Amount = TypeVar("Amount", float, Array)
+Notes = Mapping[str, str | int | float]
+
+MAX_GAIN = 32767
+MAX_OFFSET_A = 4.7
+USUAL_OUTPUT_FACTOR = 2.0**-8  # the velocity PI's undocumented output shift, at its reset value
+
+
+class ChipGains(NamedTuple):
+    p: int
+    norm_p: int
+    i: int
+    norm_i: int
+
+    @property
+    def by_name(self) -> dict[str, int]:
+        return dict(zip(("VELOCITY_P", "VELOCITY_NORM_P", "VELOCITY_I", "VELOCITY_NORM_I"), self, strict=True))
+
+
+@dataclass(frozen=True)
+class ChipScale:
+    """What a chip's numbers mean. The last four fields are assumptions until the check has measured them."""
+
+    velocity_per_rad_s: float  # of TARGET_VELOCITY and ACTUAL_VELOCITY
+    velocity_divisor: int  # VELOCITY_SCALING_FACTOR
+    position_per_turn: int  # of ACTUAL_POSITION, with `position_sensor` selected
+    position_sensor: int  # POSITION_SENSOR_SELECTION
+    commutation_mode: int
+    current_scaling: int
+    loop_rate_hz: float
+    filter_delay_s: float  # of the velocity filter
+    p_factor: float = USUAL_OUTPUT_FACTOR
+    i_factor: float = USUAL_OUTPUT_FACTOR
+    series_pi: int = 0  # 1 where the integral gain is proportional to P as well
+    offset_scale: float = 1.0  # i_q per unit of TORQUE_OFFSET; 0 where it cannot be used
+
+    @property
+    def amperes_per_count(self) -> float:
+        return self.current_scaling / 1024 / 1000
+
+    @property
+    def acceleration_per_rad_s2(self) -> float:
+        """In the units of RAMP_AMAX."""
+        return self.velocity_per_rad_s * self.velocity_divisor * 2**17 / CHIP_CLOCK_HZ
+
+    def velocity_to_chip(self, rad_s: Amount) -> Amount:
+        return rad_s * self.velocity_per_rad_s
+
+    def gains_from_chip(self, chip: ChipGains) -> PiGains:
+        p, i = chip.p / 256**chip.norm_p, chip.i / 256 ** (chip.norm_i + 1)
+        return PiGains(p * self._kp_per_p, i * self._ki_per_i(p))
+
+    def gains_to_chip(self, gains: PiGains) -> ChipGains:
+        """The nearest numbers, each with the largest shift that leaves it in range."""
+        p, norm_p = _mantissa(gains.kp_a_s_rad / self._kp_per_p, 256, 4, MAX_GAIN, "proportional gain")
+        ki_per_i = self._ki_per_i(p / 256**norm_p)
+        i, norm_i = _mantissa(256 * gains.ki_a_rad / ki_per_i if ki_per_i else 0, 256, 4, MAX_GAIN, "integral gain")
+        return ChipGains(p, norm_p, i, norm_i)
+
+    def acceleration_feedforward(self, inertia_a_s2_rad: float) -> tuple[int, int]:
+        """ACCELERATION_FF_GAIN and ACCELERATION_FF_SHIFT for this inertia."""
+        counts = max(inertia_a_s2_rad, 0.0) / self.amperes_per_count / self.acceleration_per_rad_s2
+        return _mantissa(counts, 16, 7, 65535, "inertia")
+
+    def as_notes(self) -> Notes:
+        return {f"chip_{name}": value for name, value in asdict(self).items()}
+
+    @classmethod
+    def from_notes(cls, notes: Notes) -> "ChipScale | None":
+        """The scale that a capture was recorded with, if a drive recorded it."""
+        values: dict[str, Any] = {field.name: notes.get(f"chip_{field.name}") for field in fields(cls)}
+        return cls(**values) if all(isinstance(value, int | float) for value in values.values()) else None
+
+    @property
+    def _kp_per_p(self) -> float:
+        return self.p_factor * self.velocity_per_rad_s * self.velocity_divisor * self.amperes_per_count
+
+    def _ki_per_i(self, p: float) -> float:
+        return self._kp_per_p / self.p_factor * self.i_factor * self.loop_rate_hz * (p if self.series_pi else 1.0)
+
+
+def _mantissa(value: float, base: int, shifts: int, largest: int, what: str) -> tuple[int, int]:
+    for shift in reversed(range(shifts)):
+        if (mantissa := round(value * base**shift)) <= largest:
+            return mantissa, shift
+    raise InputError(f"The {what} is {value / largest:.3g} times the largest that the chip can hold.")
+
+
+def limits_as_notes(limits: Limits) -> Notes:
+    low_rad, high_rad = limits.travel_rad or (None, None)
+    values = {
+        "max_speed_rad_s": limits.max_speed_rad_s,
+        "max_current_a": limits.max_current_a,
+        "travel_low_rad": low_rad,
+        "travel_high_rad": high_rad,
+        "lead_m": limits.lead_m,
+        "load_can_fall": int(limits.load_can_fall),
+    }
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def limits_from_notes(notes: Notes) -> Limits | None:
+    """The limits that a capture was recorded under, if a drive recorded it."""
+    numbers = {name: value for name, value in notes.items() if not isinstance(value, str)}
+    if not {"max_speed_rad_s", "max_current_a"} <= numbers.keys():
+        return None
+    travel = (numbers["travel_low_rad"], numbers.get("travel_high_rad", math.nan)) if "travel_low_rad" in numbers else None
+    falls = bool(numbers.get("load_can_fall"))
+    return Limits(numbers["max_speed_rad_s"], numbers["max_current_a"], travel, numbers.get("lead_m"), falls)
