@@ -1,0 +1,107 @@
+"""The linear machine that the velocity loop sees, and the others that the capture cannot rule out.
+
+A chirp ends near 10 Hz, but a loop goes unstable far above that, where a coupling leaves the motor with its own
+inertia alone. So gains and learning are judged on all of these machines, and not on the best fit only.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from icl_core.errors import CaptureError
+from icl_core.model.motor import load
+from icl_core.model.motor.shape import Shape, fit_shapes
+from icl_core.signals import Array, Capture
+from icl_core.signals.prompt import Prompt, prepare
+from icl_core.signals.spectrum import Complex, Spectra
+
+CHIP_FILTER_DELAY_S = 3.8e-3  # a shorter fitted delay is not trusted
+LOAD_SHARES = (0.3, 0.45, 0.6, 0.75, 0.85)
+LIGHT_DAMPING = 0.04
+UNSEEN_SWELL = 0.04  # a coupling can hide if it raises the apparent inertia at the capture's top by less than this
+UNSEEN_RATIOS = (1.0, 1.2, 1.45, 1.75, 2.1)  # of the lowest antiresonance that can hide
+SHARE_DOUBT = (0.06, 0.25)  # for an antiresonance well inside the capture's band, and for one far above it
+FREQUENCY_DOUBT = (0.9, 1.0, 1.1)
+LARGEST_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class LinearPlant:
+    inertia_a_s2_rad: float
+    load_share: float = 0.0  # of the inertia, behind the coupling
+    antiresonance_hz: float = 1.0
+    damping: float = 0.1
+
+    def dynamic_stiffness(self, frequency_hz: Array) -> Complex:
+        """Current per speed. Friction only ever damps, and fades at speed, so it is left out."""
+        ratio = 1j * frequency_hz / self.antiresonance_hz
+        spring = 1 + 2 * self.damping * ratio
+        felt = 1 - self.load_share + self.load_share * spring / (spring + ratio**2)
+        return np.asarray(1j * math.tau * frequency_hz * self.inertia_a_s2_rad * felt)
+
+
+@dataclass(frozen=True)
+class LoopModel:
+    best: LinearPlant
+    plausible: tuple[LinearPlant, ...]  # the best one included
+    filter_delay_s: float
+    current_lag_s: float
+    top_hz: float  # how far up the capture reached
+
+    def lags(self, frequency_hz: Array) -> tuple[Array, Array]:
+        """Gain and phase, in radians, of all that lies between the PI's output and its input, the machine aside.
+
+        Up to the chip's own figure the delay is its second-order filter. Any more is dead time, the worst case.
+        """
+        omega = math.tau * frequency_hz
+        filtered, lagged = omega * CHIP_FILTER_DELAY_S / 2, omega * self.current_lag_s
+        dead_time_s = self.filter_delay_s - CHIP_FILTER_DELAY_S
+        gain = 1 / ((1 + filtered**2) * np.hypot(1, lagged))
+        return gain, -2 * np.arctan(filtered) - np.arctan(lagged) - omega * dead_time_s
+
+
+def identify_loop(capture: Capture | Sequence[Capture]) -> LoopModel:
+    """Friction, backlash and the coupling can pass for one another, so all are fitted; the linear part is kept."""
+    captures = [capture] if isinstance(capture, Capture) else capture
+    prompt = prepare(captures)
+    shape, runner_up = fit_shapes(prompt)
+    if shape.plain[0] <= 0:
+        raise CaptureError("The capture shows no inertia. Check the current's sign, or record a faster chirp.")
+    best, top_hz = _linear(shape, prompt), max(Spectra(each).top_hz for each in captures)
+    others = [*(_near if shape.coupled else _unseen)(best, top_hz)]
+    if runner_up.plain[0] > 0:
+        others.append(_linear(runner_up, prompt))
+    delay_s = max(shape.delay / prompt.band_hz, CHIP_FILTER_DELAY_S)
+    return LoopModel(best, (best, *others), delay_s, prompt.current_lag_s, top_hz)
+
+
+def _linear(shape: Shape, prompt: Prompt) -> LinearPlant:
+    inertia = float(shape.plain[0])
+    load_inertia, omega, damping = np.exp(shape.entries[[load.LOG_INERTIA, load.LOG_OMEGA, load.LOG_DAMPING]]).tolist()
+    return LinearPlant(
+        inertia * prompt.effort_a / prompt.speed_rad_s / prompt.band_hz,
+        min(load_inertia / inertia, LARGEST_SHARE) if shape.coupled else 0.0,
+        omega * prompt.band_hz / math.tau,
+        damping,
+    )
+
+
+def _unseen(rigid: LinearPlant, top_hz: float) -> Iterator[LinearPlant]:
+    # Heavy friction can mask even a coupling inside the band, and that leaves the motor lightest of all.
+    yield LinearPlant(rigid.inertia_a_s2_rad, LOAD_SHARES[-1], top_hz, LIGHT_DAMPING)
+    for share, ratio in product(LOAD_SHARES, UNSEEN_RATIOS):
+        antiresonance_hz = ratio * top_hz * math.sqrt(1 + share / UNSEEN_SWELL)
+        yield LinearPlant(rigid.inertia_a_s2_rad, share, antiresonance_hz, LIGHT_DAMPING)
+
+
+def _near(found: LinearPlant, top_hz: float) -> Iterator[LinearPlant]:
+    """Below its antiresonance a coupling shows only its compliance, so a heavier load on a stiffer one fits too."""
+    beyond = float(np.interp(found.antiresonance_hz / top_hz, (0.8, 2.0), (0.0, 1.0)))
+    doubt = float(np.interp(beyond, (0.0, 1.0), SHARE_DOUBT))
+    for side, ratio in product((-1.0, -0.5, 0.0, 0.5, 1.0), FREQUENCY_DOUBT):
+        share = float(np.clip(found.load_share + side * doubt, found.load_share / 2, LARGEST_SHARE))
+        antiresonance_hz = ratio * found.antiresonance_hz * (share / found.load_share) ** (beyond / 2)
+        yield replace(found, load_share=share, antiresonance_hz=antiresonance_hz, damping=0.7 * found.damping)
