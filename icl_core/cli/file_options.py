@@ -1,6 +1,7 @@
 """The options that say how to read a log, shared by every command that reads one."""
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -74,11 +75,21 @@ def _flag(field: str, prefix: str) -> str:
 
 @contextmanager
 def naming_flags(prefix: str = "") -> Iterator[None]:
-    """Let a reader's open questions name the flags that answer them."""
-    from icl_core.files.options import Unsettled
+    """Let a reader's open questions name the flags that answer them, and print its notices as plain lines."""
+    from icl_core.files.options import ImportNotice, Unsettled
+
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
+        if category is ImportNotice:
+            click.echo(f"Warning: {message}", err=True)
+        else:
+            show_other(message, category, *place)
 
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = show  # type: ignore[assignment]
+            yield
     except Unsettled as unsettled:
         raise InputError(unsettled.worded(lambda field: _flag(field, prefix))) from unsettled
 

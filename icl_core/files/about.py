@@ -20,7 +20,7 @@ Model = TypeVar("Model", bound=BaseModel)
 class About(BaseModel):
     """Absent facts take the defaults of `Capture` and `FeedforwardTable`."""
 
-    model_config = ConfigDict(frozen=True, protected_namespaces=(), ser_json_inf_nan="constants")
+    model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=(), ser_json_inf_nan="constants")
 
     version: int = VERSION
     effort_unit: str = "A"
@@ -68,7 +68,7 @@ class About(BaseModel):
             if key.lower().startswith(_NOTE):
                 facts["notes"][key[len(_NOTE) :]] = json.loads(text)
             elif key.lower() != "notes":
-                facts[key.lower()] = text.lower() if key.lower() == "source" else text
+                facts[key.lower().replace(" ", "_")] = text.lower() if key.lower() == "source" else text
         return validated(cls, facts, VERSION)
 
 

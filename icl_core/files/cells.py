@@ -1,6 +1,7 @@
 """Cells of text to columns of numbers, for delimited files and worksheets alike."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 
 import polars as pl
@@ -8,21 +9,35 @@ import polars as pl
 from icl_core.errors import InputError
 from icl_core.files.about import HEADING, About
 from icl_core.files.columns import Column, Log
-from icl_core.files.layout import CLOCK, COMMENT_MARKS, PADDING, Layout
+from icl_core.files.layout import CLOCK, COMMENT, FORMULA_ERROR, PADDING, Layout
 from icl_core.files.options import DecimalMark, Question, Unsettled
 from icl_core.files.reading import check_size
+from icl_core.signals import Array
 
 MARK_SAMPLE = 20_000  # cells of each column that are searched for the decimal mark
+_NAN = "^(?i:nan)$"
 _OTHER: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
 
 
 def log_from_cells(
-    name: str, cells: pl.DataFrame, layout: Layout, first_line: int, decimal: DecimalMark | None, dots_are_plain: bool
+    name: str,
+    cells: pl.DataFrame,
+    layout: Layout,
+    first_line: int,
+    decimal: DecimalMark | None,
+    dots_are_plain: bool,
+    stored: Sequence[Array] = (),
 ) -> Log:
-    """`cells` has one row a line from `first_line` on, and a spare column that shows rows with too many cells."""
+    """`cells` has one row a line from `first_line` on, and a spare column that shows rows with too many cells.
+
+    `stored` gives, for each column, the numbers that need no parsing, and NaN elsewhere.
+    """
     cells = cells.select(pl.all().str.strip_chars(PADDING).replace("", None))
     kept = _data_rows(cells)
-    lines, cells = kept.arg_true() + first_line, cells.filter(kept)
+    void = kept & _void_rows(cells)
+    lines, cells = (kept & ~void).arg_true() + first_line, cells.filter(kept & ~void)
+    if cells.is_empty():
+        raise InputError("It is empty, or has no rows of numbers.")
     check_size(rows=cells.height)
     *texts, spare = cells.get_columns()
     mark = decimal or _decimal_mark(name, [texts[index] for index in sorted(layout.numeric)], dots_are_plain)
@@ -44,20 +59,33 @@ def log_from_cells(
             values, unit = _clock_seconds(text), "s"
         else:
             values = _numbers(text, mark)
+        if index < len(stored):
+            values = pl.Series(stored[index], nan_to_null=True).filter(kept & ~void).fill_null(values)
         if labels or values.null_count() < len(values):
             written = partial(_written, text.filter(values.is_null()), values.is_null().arg_true())
             columns.append(Column(index + 1, labels, unit, values.to_numpy(), written))
-    return Log(name, tuple(columns), lambda row: f"line {lines[int(row)]}", about)
+    return Log(
+        name,
+        tuple(columns),
+        lambda row: f"line {lines[int(row)]}",
+        about,
+        void_lines=tuple(void.arg_true() + first_line),
+    )
+
+
+def _void_rows(cells: pl.DataFrame) -> pl.Series:
+    """Rows of nothing but NaN, which a logger writes for a failed read. They have no time, so no place in a signal."""
+    only_nan = pl.all_horizontal(pl.all().str.contains(_NAN).fill_null(True))
+    return cells.select(only_nan & (pl.sum_horizontal(pl.all().is_not_null()) > 1)).to_series()
 
 
 def _data_rows(cells: pl.DataFrame) -> pl.Series:
     """All but empty rows, comments and lines of plain text after the last number."""
     first = pl.first().fill_null("")
     filled = pl.sum_horizontal(pl.all().is_not_null())
-    comment = pl.any_horizontal(first.str.starts_with(mark) for mark in COMMENT_MARKS)
-    formula_error = first.str.contains(r"^#(?:[A-Z/0]+[!?]|N/A|NV|#+)$") & (filled > 1)  # a spreadsheet's "#N/A"
-    prose = (filled == 1) & first.str.contains(r"^[^-+.,\d]") & (first.str.len_bytes() > len("nan"))
-    kept = (filled > 0) & (formula_error | ~comment)
+    comment = first.str.contains(COMMENT) & ~first.str.contains(FORMULA_ERROR)
+    prose = (filled == 1) & first.str.contains(r"^[^-+.,\d]") & ~first.str.contains(f"{_NAN}|{FORMULA_ERROR}")
+    kept = (filled > 0) & ~comment
     return cells.select(kept & ((kept & ~prose).cum_sum(reverse=True) > 0)).to_series()
 
 

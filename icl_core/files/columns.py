@@ -31,6 +31,15 @@ class Log:
     place: Callable[[int], str] = lambda row: f"row {row + 1}"  # where a user finds this row in the file
     about: About | None = None  # only in our own files
     sheets: tuple[str, ...] = ()
+    void_lines: tuple[int, ...] = ()  # left out, as every cell was NaN
+
+    @property
+    def notice(self) -> str | None:
+        """What the user must be told about the reading."""
+        if not self.void_lines:
+            return None
+        lines = ", ".join(map(str, self.void_lines[:LISTED])) + ", ..." * (len(self.void_lines) > LISTED)
+        return f"{self.name}: left out {len(self.void_lines)} row(s) of nothing but NaN, at line {lines}."
 
     @property
     def rows(self) -> int:

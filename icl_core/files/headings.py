@@ -1,9 +1,12 @@
 """What a column's heading says: its unit, and which signal it names."""
 
 import re
+import unicodedata
+from contextlib import suppress
 from functools import lru_cache
 from typing import Literal, get_args
 
+from icl_core.errors import InputError
 from icl_core.signals import units
 
 Role = Literal["time", "velocity", "target", "position", "current", "effort", "feedforward", "spread"]
@@ -38,6 +41,19 @@ def is_effort_unit(text: str) -> bool:
     return bool(_EFFORT_UNITS.fullmatch(text.casefold()))
 
 
+def agreed_unit(stated: list[str]) -> str | None:
+    """The unit that a column's header rows give. If they disagree it is no unit, and the user is asked."""
+    known = {_size(unit): unit for unit in stated if is_unit(unit)}
+    return " or ".join(known.values()) or next(iter(stated), None)
+
+
+def _size(unit: str) -> tuple[str, float]:
+    for quantity in get_args(units.Quantity):
+        with suppress(InputError):
+            return quantity, units.factor(unit, quantity)
+    return unit.casefold(), 1.0
+
+
 def unit_alone(cell: str) -> str | None:
     """The unit in a cell of a units row."""
     name, unit = split_unit(cell)
@@ -46,14 +62,17 @@ def unit_alone(cell: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def split_unit(label: str) -> tuple[str, str | None]:
-    """ "Speed [rpm]", "speed_rpm" and "Speed in rpm" all give the name and "rpm"."""
+    """The name and the unit of a heading such as `Speed [rpm]`, `speed_rpm` or `Speed in rpm`."""
+    label = unicodedata.normalize("NFKC", label)
     if bracketed := _BRACKETED.fullmatch(label):
         return bracketed[1], (bracketed[2] or bracketed[3] or bracketed[4] or "").strip() or None
     if is_unit(label):
         return label, label if units.is_unit(label, "speed") else None
     for gap in _BEFORE_SUFFIX.finditer(label):
-        if gap.start() and is_unit(label[gap.end() :]):
-            return label[: gap.start()], label[gap.end() :].replace("_", "/")
+        suffix = label[gap.end() :]
+        for unit in (re.sub("[ _]per[ _]|[ _]", "/", suffix), suffix):  # "N m" is no fraction, but "rad s" is
+            if gap.start() and is_unit(unit):
+                return label[: gap.start()], unit
     return label, None
 
 

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from icl_core.files.headings import split_unit, unit_alone
+from icl_core.files.headings import agreed_unit, split_unit, unit_alone
 
 HEAD_ROWS = 600  # the numbers must start within these
 MAX_LABEL = 200
-COMMENT_MARKS = ("#", "%", "//")
+COMMENT = r"^\s*(?:#|%|//)"
+FORMULA_ERROR = r"^#(?:[A-Z/0]+[!?]|N/A|NV)$"  # a spreadsheet's failed cell, which starts like a comment
 PADDING = " \t\u00a0\u202f\u200b\ufeff;'"  # some loggers end each row with a semicolon
 CLOCK = r"(?:(\d{4}-\d\d-\d\d)[T ])?(\d{1,3}):(\d\d):(\d\d(?:[.,]\d+)?)(?:Z|[-+]\d\d:?\d\d)?"
 
@@ -42,12 +43,12 @@ class Layout:
         labels = [f"channel {name}" if name.isdecimal() else name]
         labels += [cell for cell in below if len(below) == 1 and not unit_alone(cell)]
         stated = [*map(unit_alone, below), *(split_unit(label)[1] for label in labels)]
-        return tuple(filter(None, labels)), next(filter(None, stated), None)
+        return tuple(filter(None, labels)), agreed_unit([unit for unit in stated if unit])
 
 
 def find_layout(head: Sequence[Row]) -> Layout | None:
     """The layout, or None where there are no numbers."""
-    comments = [bool(row) and row[0].lstrip().startswith(COMMENT_MARKS) for row in head]
+    comments = [bool(row and re.match(COMMENT, row[0]) and not re.match(FORMULA_ERROR, row[0])) for row in head]
     rows = [_tidy(row, comment) for row, comment in zip(head, comments, strict=True)]
     numbers = [frozenset() if comment else _numeric_cells(row) for row, comment in zip(rows, comments, strict=True)]
     patterns = Counter(filter(None, numbers))

@@ -1,6 +1,7 @@
 """Captures, profiles and tables from logs. Nothing is dropped, flipped or guessed without the user's word."""
 
 import math
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from icl_core.files.about import About
 from icl_core.files.columns import Column, Log
 from icl_core.files.headings import Role
 from icl_core.files.log import read_log
-from icl_core.files.options import ImportOptions, Question, Unsettled
+from icl_core.files.options import ImportNotice, ImportOptions, Question, Unsettled
 from icl_core.files.reading import PathLike, naming
 from icl_core.files.settle import Kind, candidates, settle
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile, units
@@ -76,7 +77,10 @@ def table_from(log: Log, options: ImportOptions) -> FeedforwardTable:
 
 def _read(path: PathLike, options: ImportOptions | None, changes: dict[str, Any]) -> tuple[Log, ImportOptions]:
     options = replace(options or ImportOptions(), **changes)
-    return read_log(path, sheet=options.sheet, decimal=options.decimal), options
+    log = read_log(path, sheet=options.sheet, decimal=options.decimal)
+    if log.notice:
+        warnings.warn(log.notice, ImportNotice, stacklevel=3)
+    return log, options
 
 
 class _Signals:
@@ -93,6 +97,8 @@ class _Signals:
 
     def time_s(self) -> Array:
         if rate_hz := self.options.sample_rate_hz:
+            if self.log.void_lines:  # leaving them out would shift every later row in time
+                raise self.error(f"Line {self.log.void_lines[0]} is NaN, and there is no time column to bridge it.")
             time_s = np.arange(len(self.motion.values)) / rate_hz
             self.rows = self._chosen_rows(time_s)
             return time_s[self.rows]
@@ -139,7 +145,10 @@ class _Signals:
             return None
 
     def keywords(self, kind: type[Capture | Profile]) -> dict[str, Any]:
-        return (self.log.about or About()).keywords(kind) | {"effort_unit": self._effort_unit}
+        keywords = (self.log.about or About()).keywords(kind) | {"effort_unit": self._effort_unit}
+        if kind is Capture and self.log.notice:
+            keywords["notes"]["import_notice"] = self.log.notice
+        return keywords
 
     def refuse_gaps(self, time_s: Array) -> None:
         if len(time_s) < 2:
@@ -171,7 +180,7 @@ class _Signals:
         if not (finite := np.isfinite(values)).all():
             row = self.rows.start + int(finite.argmin())
             text = column.text_at(row) if column.text_at else str(column.values[row])
-            found = f"is {text[:40]!r}, not a finite number," if text else "is empty or NaN"
+            found = f"is {text[:40]!r}, not a finite number," if text else "is empty, NaN or infinite"
             raise self.error(
                 f"{column.name!r} {found} at {self.log.place(row)}. Mend it, or choose a time range without it."
             )

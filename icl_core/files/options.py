@@ -48,6 +48,10 @@ class ImportOptions:
         return Axis(self.lead_m, self.pole_pairs, self.counts_per_turn)
 
 
+class ImportNotice(UserWarning):
+    """The file was read, but the user should know how."""
+
+
 class Question(NamedTuple):
     option: str  # the field of ImportOptions that answers it
     message: str

@@ -61,9 +61,9 @@ def _vectors(label: str, value: Any) -> Iterator[tuple[str, Array]]:
             yield from _vectors(f"{label}.{key}" if label else key, field)
         return
     if isinstance(value, list):
-        if not all(item is None or isinstance(item, int | float) for item in value):
+        if not any(isinstance(item, int | float) for item in value):
             return
-        value = np.array(value, dtype=np.float64)
+        value = np.array([item if isinstance(item, int | float) else math.nan for item in value], dtype=np.float64)
     array = np.squeeze(value)
     if array.dtype.kind not in "iuf" or array.ndim not in (1, 2) or not array.size:
         return

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from python_calamine import CalamineWorkbook
 
@@ -24,7 +25,9 @@ def read_workbook(name: str, path: Path, sheet: str | None, decimal: DecimalMark
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"There is no sheet {sheet!r}. The sheets are {', '.join(map(repr, book.sheet_names))}.")
         titles = tuple(book.sheet_names)
-        pages = {title: book.get_sheet_by_name(title) for title in titles if sheet in (None, title)}
+        pages = {
+            title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles if sheet in (None, title)
+        }
     heads = {title: page.to_python(skip_empty_area=False, nrows=HEAD_ROWS) for title, page in pages.items()}
     layouts = {title: find_layout([list(map(str, row)) for row in head]) for title, head in heads.items()}
     tables = {title: layout for title, layout in layouts.items() if layout and layout.first_row < len(heads[title]) - 1}
@@ -36,10 +39,12 @@ def read_workbook(name: str, path: Path, sheet: str | None, decimal: DecimalMark
     ((title, layout),) = tables.items()
     rows = pages[title].to_python(skip_empty_area=False)[layout.first_row :]
     # Cells to the right of a sheet's table are remarks, never the overflow of a row.
-    width = len(layout.names) or layout.width
-    texts = [[str(row[index]) if index < width else "" for row in rows] for index in range(layout.width + 1)]
-    cells = pl.DataFrame(texts, orient="col")
-    return replace(log_from_cells(name, cells, layout, layout.first_row + 1, decimal, True), sheets=titles)
+    columns = list(zip(*rows, strict=True))[: len(layout.names) or layout.width]
+    # Only numbers that are stored as text have a decimal mark, so true ones bypass the parsing.
+    texts = [["0" if type(cell) is float else str(cell) for cell in column] for column in columns]
+    numbers = [np.array([cell if type(cell) is float else np.nan for cell in column]) for column in columns]
+    cells = pl.DataFrame(texts + [[""] * len(rows)] * (layout.width + 1 - len(texts)), orient="col")
+    return replace(log_from_cells(name, cells, layout, layout.first_row + 1, decimal, True, numbers), sheets=titles)
 
 
 def _check_extents(path: Path) -> None:

@@ -34,10 +34,12 @@ def command(file: Path, options: "ImportOptions", as_json: bool) -> None:
         except InputError as error:
             verdicts[kind] = {"loads": False, "message": str(error).removeprefix(f"{log.name}: ")}
     if as_json:
-        print_json({"rows": log.rows, "columns": columns, **verdicts})
+        print_json({"rows": log.rows, "columns": columns, "notice": log.notice, **verdicts})
         return
     rows = [["" if cell is None else cell for cell in column.values()] for column in columns]
     print_table(["N", "Column", "Unit", "Used as", "Lowest", "Highest", "Missing"], rows, f"{log.rows:,} rows")
+    if log.notice:
+        click.echo(log.notice)
     for kind, verdict in verdicts.items():
         click.echo(f"As a {kind}: {verdict['message']}")
 
