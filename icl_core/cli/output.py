@@ -26,6 +26,20 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
     Console(markup=False, emoji=False, highlight=False).print(table)
 
 
+def print_figures(figures: Mapping[str, object], as_json: bool) -> None:
+    """A benchmark's results: a mapping of rows becomes a table, and anything else a line."""
+    if as_json:
+        print_json(figures)
+        return
+    for name, value in figures.items():
+        if isinstance(value, Mapping):
+            print_table(
+                ["", *next(iter(value.values()))], ([row, *cells.values()] for row, cells in value.items()), name
+            )
+        else:
+            click.echo(f"{name.replace('_', ' ')}: {f'{value:.4g}' if isinstance(value, float) else value}")
+
+
 @contextmanager
 def terminal_job() -> Iterator[Job]:
     """A job that prints a line for each new stage and, on a terminal, a bar under it."""

@@ -45,12 +45,17 @@ def _terms(velocity: Array, acceleration: Array, rest: float) -> Array:
     return np.column_stack([acceleration, velocity, direction, np.ones_like(velocity)])
 
 
-def fit_physics(prompt: Prompt) -> PhysicsFit:
+def loop_weights(prompt: Prompt) -> Array:
+    """How much a current error in each cell matters: roughly as it would move the speed, and only within the band."""
+    return 1 / (1 + prompt.frequency**8) / np.hypot(1, prompt.frequency / LOOP_CORNER)
+
+
+def fit_physics(prompt: Prompt, *, check: bool = True) -> PhysicsFit:
     """Both sides pass the same zero-phase low-pass: above the excited band, noise would bias the fit.
 
-    Raises `CaptureError` if the motion explains none of the current, or the sign of one of them is reversed.
+    With `check`, raises `CaptureError` if the motion explains none of the current, or the sign of one of them is reversed.
     """
-    low_pass = (1 / (1 + prompt.frequency**8) / np.hypot(1, prompt.frequency / LOOP_CORNER))[:, None]
+    low_pass = loop_weights(prompt)[:, None]
     terms = low_pass * prompt.spectrum(_terms(prompt.step_velocity, prompt.acceleration, REST_SHARE))
     inverse = np.linalg.pinv(terms, rcond=1e-6)
 
@@ -65,7 +70,8 @@ def fit_physics(prompt: Prompt) -> PhysicsFit:
     fine = np.linspace(TRIAL_DELAYS[best - 1], TRIAL_DELAYS[best + 1], 41)
     delay = fine[np.polyval(np.polyfit(TRIAL_DELAYS[near], errors[near], 2), fine).argmin()]
     weights, error = (result[..., 0] for result in fit(np.array([delay])))
-    _check_sense(terms, weights, float(error), float(np.square(low_pass).sum()))
+    if check:
+        _check_sense(terms, weights, float(error), float(np.square(low_pass).sum()))
     inertia, viscous, coulomb, offset = weights
 
     per_speed = prompt.effort_a / prompt.speed_rad_s
@@ -96,5 +102,5 @@ def _check_sense(terms: Array, weights: Array, error: float, lines: float) -> No
     if inertial < 0 and friction < 0 and np.hypot(inertial, friction) > clear:
         raise CaptureError(
             "Speed and current have opposite signs in this capture: inertia and friction both come out negative. "
-            "Check the sensor's direction, or flip the current when importing."
+            "Check the sensor's direction, or import it with --flip-current."
         )

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 from scipy.interpolate import CubicSpline
-from scipy.ndimage import minimum_filter1d, uniform_filter1d
+from scipy.ndimage import gaussian_filter, minimum_filter1d, uniform_filter1d
 
 from icl_core.errors import CaptureError
 from icl_core.signals.arrays import Array
@@ -33,6 +33,7 @@ STRETCHES = 16
 GAP_PERIODS = 4.5
 JOIN_STEPS = 4 * STEPS_PER_CYCLE  # before each stretch, for a model's states to settle
 TAPER_ROWS = 5
+FRAME_ROWS = 32  # frames are twice this long and overlap by half
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +56,15 @@ class Prompt:
         return np.diff(self.velocity) / STEP
 
     @cached_property
-    def frequency(self) -> Array:
-        """Of each line of `spectrum`, in bands."""
-        lines = np.arange(len(self.valid) - 2) / (2 * (len(self.valid) - 2) * STEPS_PER_ROW * STEP)
+    def lines(self) -> Array:
+        """The frequencies, in bands, into which `spectrum` splits each frame."""
+        lines = (np.arange(FRAME_ROWS) + 0.5) / (2 * FRAME_ROWS * STEPS_PER_ROW * STEP)
         return lines[lines <= min(TOP_FREQUENCY, 0.45 * self.sample_rate)]
+
+    @cached_property
+    def frequency(self) -> Array:
+        """Of each cell of `spectrum`."""
+        return np.tile(self.lines, len(self.window) // FRAME_ROWS - 1)
 
     @cached_property
     def window(self) -> Array:
@@ -66,17 +72,61 @@ class Prompt:
         inner = minimum_filter1d(self.valid.astype(np.float64), TAPER_ROWS, mode="constant")
         return np.asarray(uniform_filter1d(inner, TAPER_ROWS), dtype=np.float64)[1:-1]
 
+    @cached_property
+    def _basis(self) -> Array:
+        """(2, lines, rows): the two halves of a sine-windowed cosine basis, with the droop of decimation undone."""
+        row = np.arange(2 * FRAME_ROWS) + 0.5
+        cycles_per_row = self.lines[:, None] * STEPS_PER_ROW * STEP
+        waves = np.cos(math.tau * cycles_per_row * (row + FRAME_ROWS / 2)) * np.sin(math.pi * row / len(row))
+        return np.stack(np.hsplit(waves * math.sqrt(2 / FRAME_ROWS) / np.sinc(cycles_per_row) ** 3, 2))
+
     def spectrum(self, columns: NDArray[Real]) -> Array:
-        """(steps, K) -> (lines, K): the orthonormal cosine transform of the valid part."""
-        rows = decimate(columns, STEPS_PER_ROW)
-        rows *= self.window.astype(rows.dtype).reshape(-1, *[1] * (rows.ndim - 1))
-        lines = fft.dct(rows, axis=0, norm="ortho", overwrite_x=True)[: len(self.frequency)]
-        return np.asarray(lines, dtype=np.float64)
+        """(steps, K) -> (cells, K): a lapped cosine transform of the valid part, frame by frame.
+
+        A chirp fills few cells and noise fills all, so weighing cells keeps most of the noise out of a fit.
+        """
+        rows = decimate(columns, STEPS_PER_ROW).reshape(len(self.window), -1)
+        rows *= self.window.astype(rows.dtype)[:, None]
+        frames = rows.reshape(-1, FRAME_ROWS, rows.shape[1])
+        first, second = self._basis.astype(rows.dtype)
+        cells = first @ frames[:-1] + second @ frames[1:]
+        return np.asarray(cells, dtype=np.float64).reshape(-1, *columns.shape[1:])
+
+    def local_power(self, cells: Array, frames: float, lines: float) -> Array:
+        """The mean square of a spectrum around each cell."""
+        power = np.square(cells).reshape(-1, len(self.lines))
+        return np.asarray(gaussian_filter(power, (frames, lines), mode="nearest", truncate=3.0), np.float64).ravel()
+
+    @cached_property
+    def coverage(self) -> Array:
+        """The share of each cell's frame that is valid."""
+        share = np.square(self.window).reshape(-1, FRAME_ROWS)
+        rising = np.sin(math.pi * (np.arange(FRAME_ROWS) + 0.5) / (2 * FRAME_ROWS)) ** 2
+        return np.repeat((share[:-1] @ rising + share[1:] @ rising[::-1]) / FRAME_ROWS, len(self.lines))
+
+    @cached_property
+    def noise(self) -> float:
+        """The velocity's RMS in a cell that holds only noise, judged from the highest lines."""
+        top = (self.frequency >= self.lines[2 * len(self.lines) // 3]) & (self.coverage >= self.coverage.max() / 2)
+        return float(np.median(np.abs(self._velocity_cells[top]))) / 0.675 + 1e-6
+
+    @cached_property
+    def clarity(self) -> Array:
+        """The velocity's power around each cell, over that of its noise."""
+        return self.local_power(self._velocity_cells, 0.7, 0.9) / self.noise**2
+
+    @cached_property
+    def _velocity_cells(self) -> Array:
+        return self.spectrum(self.step_velocity)
 
     def delayed_effort(self, delay: float) -> Array:
         """The effort `delay` cycles earlier, which is what caused each velocity."""
         steps = np.arange(len(self.effort))
         return np.interp(steps - delay / STEP, steps, self.effort)
+
+    def in_si(self) -> tuple[Array, Array]:
+        """Each step's velocity in rad/s and acceleration in rad/s²."""
+        return self.step_velocity * self.speed_rad_s, self.acceleration * self.speed_rad_s * self.band_hz
 
     def keeping(self, rows: NDArray[np.bool_]) -> "Prompt":
         return replace(self, valid=self.valid & rows)
@@ -96,7 +146,7 @@ def prepare(captures: Sequence[Capture]) -> Prompt:
         for v, e, ok in stretches
     ]
     velocity, effort, valid = (np.concatenate(column) for column in zip(*parts, strict=True))
-    rows = fft.next_fast_len(math.ceil(len(effort) / STEPS_PER_ROW), real=True) + 2
+    rows = (math.ceil(len(effort) / (STEPS_PER_ROW * FRAME_ROWS)) + 1) * FRAME_ROWS + 2
     missing = rows * STEPS_PER_ROW - len(effort)
     lags_s = [capture.current_lag_s for capture in captures if capture.current_lag_s is not None]
     return Prompt(

@@ -69,9 +69,10 @@ class FineMove:
     def acceleration_rad_s2(self) -> Array:
         return np.diff(self.velocity_rad_s) / self.step_s
 
-    def held(self, current_a: Array) -> Array:
+    def held(self, current_a: NDArray[Real]) -> Array:
         """The staircase whose integral, and so the speed that it causes, is nearest to that of the fine current."""
-        rows = np.pad(decimate(current_a, self.factor), 1, mode="edge")
+        rows = decimate(current_a, self.factor)
+        rows = np.concatenate([rows[:1], rows, rows[-1:]])
         neighbour = (1 - self.factor**-2) / 6  # the overlap of two adjacent rows' effects
         bands = np.repeat([[neighbour], [1 - 2 * neighbour], [neighbour]], len(rows), axis=1)
         bands[1, [0, -1]] += neighbour

@@ -1,0 +1,68 @@
+"""The paper's direct path on a motor prompt: codec, system embedding, prediction block, decoder."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from icl_core.model.backbone import Backbone
+from icl_core.signals import Array, FeedforwardTable, Profile
+from icl_core.signals.prompt import STEP, STEPS_PER_ROW, Prompt
+from icl_core.signals.resample import FineMove
+
+SPEED_GAIN = 0.8  # bring both signals to the codec's peak of about 1
+EFFORT_GAIN = 0.3
+
+
+def speed_signal(velocity: Array, step: float) -> Tensor:
+    """(steps + 1,) on any grid -> (1, samples) on the prompt's grid, which is the codec's."""
+    samples = np.arange(max(round((len(velocity) - 1) * step / STEP), 2)) + 0.5
+    return torch.from_numpy(SPEED_GAIN * np.interp(samples * STEP / step, np.arange(len(velocity)), velocity)).float()[
+        None
+    ]
+
+
+def effort_signal(prompt: Prompt, effort: Array) -> Tensor:
+    """(samples,) -> (1, samples)."""
+    return torch.from_numpy(EFFORT_GAIN * (effort - prompt.effort.mean())).float()[None]
+
+
+def prompt_signals(prompt: Prompt) -> Tensor:
+    """(2, samples): speed and effort. Effort is blank where it is not valid, so that held-out parts stay unseen."""
+    blanked = effort_signal(prompt, prompt.effort) * torch.from_numpy(prompt.valid.repeat(STEPS_PER_ROW))
+    return torch.cat([speed_signal(prompt.velocity, STEP), blanked])
+
+
+def on_grid(prompt: Prompt, move: FineMove) -> tuple[Array, float]:
+    """A move's velocity and step in the prompt's units."""
+    return move.velocity_rad_s / prompt.speed_rad_s, move.step_s * prompt.band_hz
+
+
+@dataclass(frozen=True, eq=False)
+class DirectPath:
+    backbone: Backbone
+    prompt: Prompt
+    z: Tensor  # (1, system_dim)
+    speed_tokens: Tensor  # of the prompt
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, backbone: Backbone, prompt: Prompt) -> "DirectPath":
+        speed_tokens, effort_tokens = backbone.encode(prompt_signals(prompt)).split(1)
+        return cls(backbone, prompt, backbone.embed(speed_tokens, effort_tokens), speed_tokens)
+
+    @torch.no_grad()
+    def effort(self, velocity: Array, step: float, delay: float = 0.0) -> Array:
+        """(steps + 1,) -> (steps,): the effort that a capture of this velocity would show, `delay` cycles earlier."""
+        signal = speed_signal(velocity, step)
+        tokens = self.speed_tokens if velocity is self.prompt.velocity else self.backbone.encode(signal)
+        decoded = self.backbone.decode(self.backbone.predict(self.z, tokens), signal.shape[1])[0].numpy()
+        at_sample = ((np.arange(len(velocity) - 1) + 0.5) * step - delay) / STEP - 0.5
+        return np.interp(at_sample, np.arange(len(decoded)), decoded) / EFFORT_GAIN + float(self.prompt.effort.mean())
+
+    def table(self, profile: Profile) -> FeedforwardTable:
+        """For an even profile."""
+        move = FineMove.of(profile, STEP / self.prompt.band_hz, self.prompt.current_lag_s)
+        iq_a = move.held(self.effort(*on_grid(self.prompt, move))) * self.prompt.effort_a
+        return FeedforwardTable(profile.time_s, profile.velocity_rad_s, iq_a, method="icl-direct")

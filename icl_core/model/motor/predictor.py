@@ -1,0 +1,39 @@
+"""From a prompt to tables: the model reads the prompt once, and each move then costs one pass over its features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from icl_core.model.motor.evidence import Reading, stack
+from icl_core.model.motor.network import MotorModel
+from icl_core.signals import Array, FeedforwardTable, Profile
+from icl_core.signals.prompt import Prompt
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    reading: Reading
+    weights: Array  # of the features
+    covariance: Array
+    floor: float  # the variance of what no feature expresses
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, model: MotorModel, prompt: Prompt) -> "Predictor":
+        reading = Reading.of(model.backbone, prompt)
+        weights, covariance, floor = (batch[0].numpy() for batch in model.head(stack([reading.evidence()])))
+        return cls(reading, weights, covariance, float(floor))
+
+    def table(self, profile: Profile) -> FeedforwardTable:
+        """For an even profile."""
+        move, unit_a = self.reading.fine_move(profile), self.reading.prompt.effort_a
+        weights, covariance = self.weights.astype(np.float32), self.covariance.astype(np.float32)
+        efforts, variances = [], []
+        for block in self.reading.blocks(move):
+            efforts.append(block @ weights)
+            rows = block.reshape(-1, move.factor, block.shape[1]).mean(axis=1)
+            variances.append(np.einsum("rk,rk->r", rows @ covariance, rows))
+        iq_a = move.held(np.concatenate(efforts, dtype=np.float64)) * unit_a
+        std_a = np.sqrt(np.concatenate(variances)[move.rows].clip(0) + self.floor) * unit_a
+        return FeedforwardTable(profile.time_s, profile.velocity_rad_s, iq_a, method="icl", iq_std_a=std_a)

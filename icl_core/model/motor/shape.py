@@ -1,0 +1,207 @@
+"""Refining the adaptive features' shape on a prompt: a search over resonances, then damped Gauss-Newton steps."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from icl_core.model.motor import load
+from icl_core.model.motor.load import DELAY, HIGHEST, LANES, LOWEST, NUDGE, RIGID_ENTRIES, SPREAD, TYPICAL, Array32
+from icl_core.signals import Array
+from icl_core.signals.prompt import STEP, Prompt
+
+PLAIN_NAMES = ("acceleration", "speed", "constant", "drag", "bend", "magnitude")
+PLAIN_SPREAD = np.array([100.0, 10.0, 100.0, 1.0, 1.0, 0.05])
+CLEAR = 6.0  # a cell counts half where the velocity has this many times its noise's power
+MISFIT = 2.3  # residuals are not independent noise, so the prompt is trusted this many times less
+SEARCH_OMEGAS = np.geomspace(1.0, 19.0, LANES)
+SEARCH_SHARES = (0.2, 0.5, 0.8)  # of the friction, on the load's side
+SEARCH_GAPS = (0.002, 0.005, 0.009, 0.016)
+STARTS = 2
+COUPLING_MARGIN = 0.06  # by which a more complex shape must lower the log power of the residual
+GAP_MARGIN = 0.03
+CONVERGED = 4e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    entries: Array  # see `load.ENTRIES`
+    coupled: bool
+    plain: Array = field(default_factory=lambda: np.ones(len(PLAIN_NAMES)))  # the weights of `plain_terms`
+    residual: Array = field(default_factory=lambda: np.empty(0))  # the effort's spectrum, less the fit
+
+    @property
+    def delay(self) -> float:
+        """From the effort to the velocity, in cycles."""
+        return float(self.entries[DELAY])
+
+
+def plain_terms(speed: Array32, acceleration: Array32) -> Array32:
+    """The terms that need no shape: inertia, viscous friction and its bends, and an offset."""
+    size = np.abs(speed)
+    drag = speed * np.minimum(size, load.FASTEST_DRAG)
+    return np.column_stack([acceleration, speed, np.ones_like(speed), drag, speed / (size + np.float32(0.4)), size])
+
+
+def trust(prompt: Prompt) -> Array:
+    """Near zero for cells where the velocity is mostly noise: there a pair shows the controller, not the motor."""
+    return 1 / np.sqrt(1 + (CLEAR / (prompt.clarity + 1e-9)) ** 3)
+
+
+def error_power(prompt: Prompt, residual: Array) -> Array:
+    """The power that the residual has around each cell."""
+    along_line = np.square(residual).reshape(-1, len(prompt.lines)).mean(axis=0)
+    return prompt.local_power(residual, 1.5, 1.8) + 0.3 * np.resize(along_line, len(residual)) + 1e-8
+
+
+def surprise(prompt: Prompt, shape: Shape) -> float:
+    """The mean log power of the residual: a likelihood that is fair between fits with different weights."""
+    return float(np.average(np.log(error_power(prompt, shape.residual)), weights=trust(prompt) ** 2 + 1e-12))
+
+
+class _Problem:
+    """Weighted least squares over the prompt's spectrum, with the plain terms solved away."""
+
+    def __init__(self, prompt: Prompt) -> None:
+        self.prompt, self.trust = prompt, trust(prompt)
+        self.velocity = prompt.velocity.astype(np.float32)
+        speed, acceleration = prompt.step_velocity.astype(np.float32), prompt.acceleration.astype(np.float32)
+        self.plain = prompt.spectrum(plain_terms(speed, acceleration))
+        self.efforts: dict[int, Array] = {}
+        self.weigh(self.trust)
+
+    def weigh(self, weights: Array) -> None:
+        self.weights = weights[:, None]
+        self.weighted_plain = plain = self.weights * self.plain
+        self.solver = np.linalg.solve(plain.T @ plain + np.diag(PLAIN_SPREAD**-2.0), plain.T)
+
+    def reweigh(self, shape: Shape, whiten: bool) -> None:
+        """Whitening is the more precise, but it hides what a wrong shape misses, so searches go without."""
+        level = np.sqrt(error_power(self.prompt, shape.residual)) if whiten else np.hypot(1, self.prompt.frequency)
+        weights = self.trust / level
+        noise = np.sqrt(np.square(weights * shape.residual).sum() / (np.square(self.trust).sum() + 1e-12))
+        self.weigh(weights / (MISFIT * noise + 1e-6))
+
+    def effort(self, delay: float) -> tuple[Array, Array]:
+        """The delayed effort, and its derivative by the delay."""
+        whole = math.floor(delay / STEP)
+        for steps in {whole, whole + 1} - self.efforts.keys():
+            self.efforts[steps] = self.prompt.spectrum(self.prompt.delayed_effort(steps * STEP))
+        slope = (self.efforts[whole + 1] - self.efforts[whole]) / STEP
+        return self.efforts[whole] + (delay - whole * STEP) * slope, slope
+
+    def follow(self, shapes: Array, coupled: bool) -> Array:
+        state = load.lanes(shapes, coupled, float(self.velocity[0]))
+        return self.prompt.spectrum(load.follow(self.velocity, np.float32(STEP), state))
+
+    def unexplained(self, columns: Array) -> Array:
+        """What the plain terms leave of each column, with their prior's pull as extra rows."""
+        weighted = self.weights * columns
+        plain = self.solver @ weighted
+        return np.vstack([weighted - self.weighted_plain @ plain, plain / PLAIN_SPREAD[:, None]])
+
+    def linearised(self, entries: Array, coupled: bool) -> Array:
+        """The error before the plain terms, then how much each entry would lower it."""
+        outputs, (effort, effort_slope) = self.follow(load.with_nudges(entries), coupled), self.effort(entries[DELAY])
+        columns = np.column_stack([effort - outputs[:, 0], (outputs[:, 1:] - outputs[:, :1]) / NUDGE])
+        columns[:, 1 + DELAY] = -effort_slope
+        return columns
+
+    def refine(self, start: Shape, steps: int) -> Shape:
+        """Levenberg-Marquardt within bounds. The first step only evaluates the start."""
+        inertia = np.zeros(len(TYPICAL))
+        inertia[load.LOG_INERTIA] = start.coupled * math.log(max(start.plain[0], 0.05))
+        typical, highest = TYPICAL + inertia, HIGHEST + inertia
+        best, least, trial, damping = start, math.inf, start.entries.clip(LOWEST, highest), 1e-3
+        curvature, descent, pinned = np.eye(len(trial)), np.zeros(len(trial)), np.zeros(len(trial), bool)
+        for _ in range(steps):
+            columns = self.linearised(trial, start.coupled)
+            left, distance = self.unexplained(columns), (trial - typical) / SPREAD
+            cost = float(left[:, 0] @ left[:, 0] + distance @ distance)
+            if cost < least:
+                gained, least = least - cost, cost
+                plain = self.solver @ (self.weights[:, 0] * columns[:, 0])
+                best = Shape(trial, start.coupled, plain, columns[:, 0] - self.plain @ plain)
+                if gained < CONVERGED * cost and damping < 0.01:
+                    break
+                damping /= 5
+                curvature = left[:, 1:].T @ left[:, 1:] + np.diag(SPREAD**-2.0)
+                descent = left[:, 1:].T @ left[:, 0] - distance / SPREAD
+                pinned = np.where(descent > 0, trial >= highest, trial <= LOWEST)
+                curvature[pinned] = curvature[:, pinned] = descent[pinned] = 0
+            else:
+                damping = max(10 * damping, 0.01)
+            move = np.linalg.solve(curvature + np.diag(damping * curvature.diagonal() + pinned), descent)
+            trial = np.clip(best.entries + move / max(np.abs(move / SPREAD).max(), 1.0), LOWEST, highest)
+        return best
+
+    def polish(self, shape: Shape, steps: int) -> Shape:
+        self.reweigh(shape, whiten=True)
+        return self.refine(shape, steps)
+
+    def explore(self, start: Shape, like: Shape, steps: int) -> Shape:
+        """Refine a new start, first without whitening. `like` gives the scale of the residual."""
+        self.reweigh(like, whiten=False)
+        return self.polish(self.refine(start, steps), steps - 1)
+
+    def couplings(self, rigid: Shape) -> list[Shape]:
+        """The most promising sprung loads to add to a rigid fit, at different frequencies."""
+        self.reweigh(rigid, whiten=False)
+        # A missed resonance bends the rigid fit's delay and friction, so the search leans on them only half.
+        entries = (rigid.entries + TYPICAL) / 2
+        entries[[load.COULOMB, load.ASYMMETRY]] = rigid.entries[[load.COULOMB, load.ASYMMETRY]]
+        columns = self.linearised(entries, False)
+        own = self.effort(entries[DELAY])[0] - columns[:, 0]
+        trials = np.tile(entries, (len(SEARCH_SHARES), LANES, 1))
+        trials[..., load.LOG_INERTIA] = TYPICAL[load.LOG_INERTIA] + math.log(max(rigid.plain[0], 0.05))
+        trials[..., load.LOG_OMEGA] = np.log(SEARCH_OMEGAS)
+        trials[..., load.LOG_DAMPING] = math.log(0.13)  # broad enough to be felt between the trial frequencies
+        trials[..., load.FRICTION_SHARE] = np.array(SEARCH_SHARES)[:, None]
+        changes = np.hstack([self.follow(batch, True) for batch in trials]) - own[:, None]
+
+        left = self.unexplained(np.column_stack([columns[:, 0], changes, columns[:, 1 : 1 + RIGID_ENTRIES]]))
+        left, slopes = left[:, :-RIGID_ENTRIES], left[:, -RIGID_ENTRIES:]
+        moves = np.linalg.solve(slopes.T @ slopes + np.diag(SPREAD[:RIGID_ENTRIES] ** -2.0), slopes.T @ left)
+        left = np.vstack([left - slopes @ moves, moves / SPREAD[:RIGID_ENTRIES, None]])
+        along, energy = left[:, 0] @ left[:, 1:], np.square(left[:, 1:]).sum(axis=0) + 1e-12
+        amount = np.clip(along / energy, 0.4, 1.5)
+        gain = (2 * amount * along - amount**2 * energy).reshape(-1, LANES)
+        trials[..., load.LOG_INERTIA] += np.log(amount).reshape(-1, LANES)
+        trials[..., DELAY] += (moves[DELAY, 0] - amount * moves[DELAY, 1:]).reshape(-1, LANES)
+        found = []
+        for _ in range(STARTS):
+            share, omega = divmod(int(gain.argmax()), LANES)
+            found.append(replace(rigid, entries=trials[share, omega], coupled=True))
+            gain[:, max(omega - 1, 0) : omega + 2] = -np.inf
+        return found
+
+    def with_gap(self, shape: Shape) -> Shape:
+        """Backlash looks like a lower, more damped resonance, and small steps cannot trade one for the other."""
+        self.reweigh(shape, whiten=False)
+        gaps, trials = np.repeat(SEARCH_GAPS, 4), np.tile(shape.entries, (LANES, 1))
+        trials[:, load.BACKLASH] += gaps
+        trials[:, load.LOG_OMEGA] += gaps * np.tile([0.4, 1.2, 2.6, 6.0], 4) * np.exp(shape.entries[load.LOG_OMEGA])
+        trials[:, load.LOG_DAMPING] -= 0.3
+        trials[:, load.GRAVITY] = shape.plain[2] / np.exp(shape.entries[load.LOG_INERTIA])
+        trials[:, load.LOG_OMEGA :] = trials.clip(LOWEST, HIGHEST)[:, load.LOG_OMEGA :]
+        left = self.unexplained(self.effort(shape.delay)[0][:, None] - self.follow(trials, True))
+        return replace(shape, entries=trials[np.square(left).sum(axis=0).argmin()])
+
+
+def fit_shapes(prompt: Prompt) -> tuple[Shape, Shape]:
+    """A rigid and a coupled shape, the one that the prompt supports first."""
+    problem = _Problem(prompt)
+    entries = TYPICAL.copy()
+    entries[load.COULOMB] = 0.2
+    rigid = problem.refine(Shape(entries, coupled=False), 3)
+    rigid = problem.explore(rigid, rigid, 4)
+    to_beat = surprise(prompt, rigid)
+    tried = [problem.explore(start, rigid, 4) for start in problem.couplings(rigid)]
+    coupled = min(tried, key=lambda shape: surprise(prompt, shape))
+    if surprise(prompt, coupled) < to_beat - COUPLING_MARGIN / 2:
+        coupled = problem.polish(coupled, 4)
+        gapped = problem.explore(problem.with_gap(coupled), coupled, 5)
+        if surprise(prompt, gapped) < surprise(prompt, coupled) - GAP_MARGIN:
+            coupled = gapped
+    best, other = (coupled, rigid) if surprise(prompt, coupled) < to_beat - COUPLING_MARGIN else (rigid, coupled)
+    return problem.polish(best, 5), other

@@ -1,0 +1,1 @@
+"""Adapting the pretrained model to motors, on a wide family of simulated rigs."""

@@ -1,0 +1,110 @@
+"""Predict: from captures of one rig to the feedforward table for any move. torch loads only when the model is used."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeAlias
+
+from icl_core.control.physics import fit_physics
+from icl_core.errors import InputError
+from icl_core.signals import Array, Capture, FeedforwardTable, Profile
+from icl_core.signals.prompt import Prompt, prepare
+from icl_core.workflow.trust import Coverage, Uncovered, Validation, validate
+
+if TYPE_CHECKING:
+    from icl_core.model.motor.direct import DirectPath
+    from icl_core.model.motor.learned import Learned
+    from icl_core.model.motor.network import MotorModel
+    from icl_core.model.motor.predictor import Predictor
+
+METHODS = ("icl", "icl-direct", "physics", "pi")
+
+ModelSource: TypeAlias = "MotorModel | str | os.PathLike[str] | None"  # None is the bundled model
+
+
+class Identification:
+    """What is known about one rig. Each part is worked out when it is first needed, and kept."""
+
+    def __init__(self, captures: Sequence[Capture], model: ModelSource = None) -> None:
+        self.captures = tuple(captures)
+        self.prompt = prepare(self.captures)
+        self.physics = fit_physics(self.prompt)
+        self._source = model
+
+    @cached_property
+    def model(self) -> "MotorModel":
+        from icl_core.model.motor.network import MotorModel, load_motor_model
+
+        return self._source if isinstance(self._source, MotorModel) else load_motor_model(self._source)
+
+    @property
+    def model_hash(self) -> str:
+        return self.model.content_hash
+
+    @cached_property
+    def predictor(self) -> "Predictor":
+        from icl_core.model.motor.predictor import Predictor
+
+        return Predictor.of(self.model, self.prompt)
+
+    @cached_property
+    def _direct(self) -> "DirectPath":
+        from icl_core.model.motor.direct import DirectPath
+
+        return DirectPath.of(self.model.backbone, self.prompt)
+
+    @cached_property
+    def learned(self) -> "Learned":
+        from icl_core.model.motor.learned import describe
+
+        return describe(self.prompt, self.predictor.reading.features, self.predictor.weights)
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage.of(self.prompt)
+
+    @cached_property
+    def validation(self) -> Validation:
+        from icl_core.model.motor.predictor import Predictor
+
+        def fit_model(seen: Prompt) -> tuple[Array, float]:
+            predictor = Predictor.of(self.model, seen)
+            return predictor.reading.prompt_features() @ predictor.weights, predictor.reading.features.shape.delay
+
+        return validate(self.prompt, fit_model)
+
+    def uncovered(self, profile: Profile) -> list[Uncovered]:
+        """Where the move leaves what the captures covered."""
+        return self.coverage.uncovered(profile)
+
+    def table(self, profile: Profile, method: str = "icl") -> FeedforwardTable:
+        """One row per row of an even profile; an uneven one is filled in first. No limit is applied."""
+        profile, model_hash = profile.evenly(), None
+        match method:
+            case "icl":
+                table, model_hash = self.predictor.table(profile), self.model_hash
+            case "icl-direct":
+                table, model_hash = self._direct.table(profile), self.model_hash
+            case "physics":
+                table = self.physics.table(profile)
+            case "pi":
+                table = FeedforwardTable.without_feedforward(profile)
+            case _:
+                raise InputError(f"There is no method called {method!r}. Choose one of {', '.join(METHODS)}.")
+        return replace(table, effort_unit=self.captures[0].effort_unit, model_hash=model_hash)
+
+
+def identify(capture: Capture | Sequence[Capture], model: ModelSource = None) -> Identification:
+    """Read one capture, or several of the same rig, for any number of moves.
+
+    Raises `CaptureError` for a capture that holds no information, or whose sign is reversed.
+    """
+    return Identification([capture] if isinstance(capture, Capture) else capture, model)
+
+
+def predict(
+    capture: Capture | Sequence[Capture], profile: Profile, method: str = "icl", *, model: ModelSource = None
+) -> FeedforwardTable:
+    """The feedforward table for a move. A pure function, indifferent to the scale of speed and of current."""
+    return identify(capture, model).table(profile, method)
