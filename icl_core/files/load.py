@@ -20,6 +20,8 @@ from icl_core.signals.arrays import typical_period_s
 
 __all__ = ["capture_from", "load_capture", "load_profile", "load_table", "profile_from", "settle", "table_from"]
 
+IMPORT_NOTICE = "import_notice"  # the note of a capture that says how reading changed it
+FLIPPED = "The current was flipped on import, so tables have the opposite sign to that in the log."
 GAP_PERIODS = 20  # a pause is a gap if it is longer than this and than GAP_S; grading warns of shorter ones
 GAP_S = 0.05
 WRAP_SHARE = 0.5  # of its whole range: no axis moves that far in one sample
@@ -146,8 +148,9 @@ class _Signals:
 
     def keywords(self, kind: type[Capture | Profile]) -> dict[str, Any]:
         keywords = (self.log.about or About()).keywords(kind) | {"effort_unit": self._effort_unit}
-        if kind is Capture and self.log.notice:
-            keywords["notes"]["import_notice"] = self.log.notice
+        notice = " ".join(filter(None, [self.log.notice, self.options.flip_current and FLIPPED]))
+        if kind is Capture and notice:
+            keywords["notes"][IMPORT_NOTICE] = notice
         return keywords
 
     def refuse_gaps(self, time_s: Array) -> None:

@@ -2,7 +2,10 @@
 
 import json
 import math
+import warnings
 from collections.abc import Iterator, Mapping
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +17,41 @@ from icl_core.files.columns import Column, Log
 from icl_core.files.headings import split_unit
 from icl_core.files.reading import check_size, open_archive
 from icl_core.signals import Array
+from icl_core.spawn import spawn
 
 ABOUT = "icltune"  # the variable that holds our own files' facts
 
 
 def read_mat(name: str, path: Path) -> Log:
+    """A damaged file can crash SciPy's compiled parser outright, so it runs in a process of its own."""
+    receiver, sender = Pipe(duplex=False)
+    with receiver:
+        with sender:
+            parser = spawn(_parse_mat, path, sender)
+        try:
+            result = receiver.recv()
+        except EOFError:
+            raise ValueError("the parser gave up on it") from None
+        finally:
+            parser.kill()
+            parser.join()
+    if isinstance(result, Exception):
+        raise result
+    return _log(name, result)
+
+
+def _parse_mat(path: Path, sender: "Connection[Any, Any]") -> None:
     from scipy.io import matlab
 
-    if matlab.matfile_version(path)[0] > 1:
-        raise InputError("It is a version 7.3 MAT-file. In MATLAB, save it again with save(..., '-v7').")
-    for _, shape, _ in matlab.whosmat(path):
-        check_size(size_bytes=8 * math.prod(shape), rows=max(shape))
-    return _log(name, matlab.loadmat(path, simplify_cells=True))
+    warnings.simplefilter("error", matlab.MatReadWarning)
+    try:
+        if matlab.matfile_version(path)[0] > 1:
+            raise InputError("It is a version 7.3 MAT-file. In MATLAB, save it again with save(..., '-v7').")
+        for _, shape, _ in matlab.whosmat(path):
+            check_size(size_bytes=8 * math.prod(shape), rows=max(shape))
+        sender.send(matlab.loadmat(path, simplify_cells=True))
+    except Exception as error:
+        sender.send(error)
 
 
 def read_npz(name: str, path: Path) -> Log:
@@ -44,7 +70,9 @@ def read_json(name: str, path: Path) -> Log:
 def _log(name: str, variables: dict[str, Any]) -> Log:
     facts = variables.pop(ABOUT, None)
     if facts is not None:
-        facts = validated(About, facts if isinstance(facts, dict) else json.loads(str(facts)), VERSION)
+        facts = validated(
+            About, facts if isinstance(facts, dict) else json.loads(str(facts).encode("ascii", "replace")), VERSION
+        )
     columns = tuple(
         Column(number, (label,), split_unit(label)[1], values)
         for number, (label, values) in enumerate(_vectors("", variables), start=1)

@@ -50,7 +50,7 @@ def workbook():
 def test_only_clear_refusals(frozen, written, suffix):
     whole = {".txt": LOG, ".xlsx": workbook()}.get(suffix) or (frozen / f"version-1{suffix}").read_bytes()
     rng, refusals = random.Random(suffix), 0
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS // 10 if suffix == ".mat" else ROUNDS):
         damage = damaged_inside if whole.startswith(b"PK") and rng.random() < 0.7 else damaged
         path = written(damage(whole, rng), f"fuzz{suffix}")
         try:
@@ -62,3 +62,10 @@ def test_only_clear_refusals(frozen, written, suffix):
             assert len(str(error)) < 1000
         path.unlink()  # on Windows this fails if a reader left it open
     assert refusals
+
+
+def test_a_file_that_crashes_the_mat_parser(frozen, written):
+    data = bytearray((frozen / "version-1.mat").read_bytes())
+    data[data.index(b"time_s") + 9] = 0x7F  # a data type far beyond the parser's table
+    with pytest.raises(InputError, match="damaged"):
+        load_capture(written(bytes(data), "bad.mat"))
