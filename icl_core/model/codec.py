@@ -17,8 +17,9 @@ STRIDES = (20, 4, 4)
 HOP = math.prod(STRIDES)  # samples per token
 TOKEN_DIM = 128
 
-_EMA_DECAY = 0.97
-_DEAD_SHARE = 0.05  # a code used this much less than the average is moved onto a fresh vector
+INNER_SCALE = 0.5  # leaves tokens about as large as their signals
+_EMA_DECAY = 0.99
+_DEAD_SHARE = 0.02  # a code used this much less than the average is moved onto a fresh vector
 _SEARCH_ROWS = 256  # keeps the table of distances in the processor's cache
 
 
@@ -98,6 +99,13 @@ def _move_codes(codebook: Tensor, usage: Tensor, vectors: Tensor, nearest: Tenso
     usage.copy_(torch.where(dead, 2 * _DEAD_SHARE * usage.mean(), usage))
 
 
+def _cosines(count: int, length: int) -> Tensor:
+    """The first rows of the orthonormal DCT, (count, length); rows past `length` are zero."""
+    orders = torch.arange(count)[:, None]
+    rows = torch.cos(math.pi * orders * (torch.arange(length) + 0.5) / length)
+    return functional.normalize(rows, dim=1) * (orders < length)
+
+
 class Codec(nn.Module):
     """Signals should have a peak of about 1. The trunk is linear, and the residual units bend it."""
 
@@ -115,10 +123,28 @@ class Codec(nn.Module):
         self.from_code = nn.Linear(config.code_dim, TOKEN_DIM, bias=False)
         self.decoder = nn.Sequential(nn.Linear(TOKEN_DIM, config.channels[-1], bias=False), *decoder)
 
+    @torch.no_grad()
+    def start_as_cosine_transform(self) -> None:
+        """Make the trunk a block DCT and its inverse. From random weights, training needs many times the steps."""
+        convs = [layer for layer in self.encoder if isinstance(layer, Conv)]
+        upsamples = [layer for layer in self.decoder if isinstance(layer, Upsample)][::-1]
+        finer = torch.ones(1, 1)
+        for conv, upsample, channels in zip(convs, upsamples, self.config.channels, strict=True):
+            basis = _cosines(channels, finer.shape[1] * conv.stride)
+            weight = basis @ torch.block_diag(*[finer] * conv.stride).T
+            half = weight.shape[1] // 2
+            conv.linear.weight.copy_(functional.pad(weight, (half, half)))
+            upsample.linear.weight.copy_(torch.block_diag(weight.T[half:], weight.T[:half]))
+            finer = basis
+        spread = nn.init.orthogonal_(self.encoder[-1].weight)
+        self.decoder[0].weight.copy_(spread.T)
+        self.from_code.weight.copy_(spread @ torch.eye(len(finer), self.config.code_dim))
+        self.to_code.weight.copy_(self.from_code.weight.T)
+
     def latents(self, signals: Tensor) -> Tensor:
         """(B, T) -> (B, ceil(T / 320), code_dim), before quantisation."""
         padded = functional.pad(signals[:, None, :], (0, -signals.shape[1] % HOP), mode="replicate")
-        latents: Tensor = self.to_code(self.encoder(padded.transpose(1, 2)))
+        latents: Tensor = self.to_code(self.encoder(INNER_SCALE * padded.transpose(1, 2)))
         return latents
 
     def indices(self, signals: Tensor) -> Tensor:
@@ -131,14 +157,16 @@ class Codec(nn.Module):
         tokens: Tensor = self.from_code(self.quantiser.look_up(indices))
         return tokens
 
-    def encode(self, signals: Tensor, *, learn: bool = False) -> Tensor:
-        """(B, T) -> (B, N, 128). Gradients pass straight through the quantiser; `learn` also moves its codes."""
-        latents = self.latents(signals)
-        codes = self.quantiser.look_up(self.quantiser(latents, learn))
-        tokens: Tensor = self.from_code(codes + (latents - latents.detach()))
+    def quantise(self, latents: Tensor, *, learn: bool = False) -> Tensor:
+        """The nearest sums of codes. Gradients pass straight through; `learn` also moves the codebooks."""
+        return self.quantiser.look_up(self.quantiser(latents, learn)) + (latents - latents.detach())
+
+    def encode(self, signals: Tensor) -> Tensor:
+        """(B, T) -> (B, N, 128)."""
+        tokens: Tensor = self.from_code(self.quantise(self.latents(signals)))
         return tokens
 
     def decode(self, tokens: Tensor, length: int) -> Tensor:
         """(B, N, 128) -> (B, length)."""
         signals: Tensor = self.decoder(tokens)
-        return signals[:, :length, 0]
+        return signals[:, :length, 0] / INNER_SCALE

@@ -12,6 +12,7 @@ from torch import Tensor
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
+_BLOCK_ROWS = 96  # larger matrices go block by block, or the optimiser would cost as much as the model
 _ADAM_RMS = 0.2  # updates get Adam's typical size, so that one learning rate serves both
 
 
@@ -35,6 +36,8 @@ class Muon(torch.optim.Optimizer):
 def _orthogonalise(matrix: Tensor) -> Tensor:
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalise(matrix.T).T
+    if len(matrix) > _BLOCK_ROWS:
+        return torch.cat([_orthogonalise(block) for block in matrix.tensor_split(-(-len(matrix) // _BLOCK_ROWS))])
     linear, cubic, quintic = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-12)
     for _ in range(_ITERATIONS):

@@ -16,7 +16,7 @@ from icl_core.model.codec import HOP, Codec, CodecConfig
 from icl_core.storage import data_dir, replacing
 from icl_core.training import ranks
 from icl_core.training.generic import corpus
-from icl_core.training.generic.codec_stage import CODEC_KIND, codec_losses, rmse
+from icl_core.training.generic.codec_stage import CODEC_KIND, codec_losses, rmse, start_codec
 from icl_core.training.generic.corpus import LENGTH, CorpusConfig, as_tensor
 from icl_core.training.registry import StageConfig, Trained
 from icl_core.training.trainer import Schedule, fit
@@ -104,6 +104,8 @@ def train_behaviour(config: BehaviourStage, run_dir: Path, job: Job) -> Trained:
         saved.load_into(backbone.codec).requires_grad_(False)
         name = corpus.cache_name(corpus.TRAINING[: config.corpus.systems], config.corpus.nonlinear)
         indices = load_indices(backbone.codec, saved, training, name, job)
+    else:
+        start_codec(backbone.codec, training, config.schedule.seed)
 
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
         systems, prompts, queries = _draw_pairs(rng, len(training), config.schedule.batch)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from icl_core.jobs import Job
-from icl_core.model.codec import HOP, Codec, CodecConfig
+from icl_core.model.codec import HOP, INNER_SCALE, Codec, CodecConfig
 from icl_core.training import ranks
 from icl_core.training.generic.corpus import LENGTH, CorpusConfig, as_tensor, load_corpus
 from icl_core.training.registry import StageConfig, Trained
@@ -19,11 +19,11 @@ CODEC_KIND = "codec"
 
 _CROP = 12 * HOP
 _EDGY_SHARE = 0.15
-_ISOMETRY_WEIGHT = 0.01
+_START_BATCHES, _START_CROPS = 24, 128
 
 
 class CodecStage(StageConfig):
-    schedule: Schedule = Schedule(steps=2500, batch=64, learning_rate=3e-3, optimiser="muon")
+    schedule: Schedule = Schedule(steps=800, batch=96, learning_rate=1e-4)
     corpus: CorpusConfig = CorpusConfig()
     model: CodecConfig = CodecConfig()
 
@@ -39,11 +39,16 @@ def reconstruct(codec: Codec, signals: Tensor) -> Tensor:
 
 def codec_losses(codec: Codec, signals: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
     """Move the codebooks towards a batch, and return its tokens and its losses."""
-    tokens = codec.encode(signals, learn=True)
-    error = functional.mse_loss(codec.decode(tokens, signals.shape[1]), signals)
-    # Tokens as large as their signals: this pins the scale that straight-through gradients would let drift.
-    mismatch = functional.mse_loss(*(torch.sqrt(v.square().flatten(1).mean(1) + 1e-6) for v in (tokens, signals)))
-    return tokens, {"loss": error + _ISOMETRY_WEIGHT * mismatch, "codec_rmse": error.detach().sqrt()}
+    latents = codec.latents(signals)
+    codes = codec.quantise(latents, learn=True)
+    # The encoder learns from the signals that bypass the quantiser: straight-through gradients let it run away.
+    bypass = torch.arange(len(signals), device=signals.device)[:, None, None] % 3 == 0
+    decoded = codec.decode(codec.from_code(torch.where(bypass, latents, codes.detach())), signals.shape[1])
+    error = functional.mse_loss(decoded, signals)
+    # Latents keep their signal's size, or they would drift away from the codebooks.
+    size = signals.shape[1] ** 0.5
+    stretch = functional.mse_loss(latents.flatten(1).norm(dim=1) / (INNER_SCALE * size), signals.norm(dim=1) / size)
+    return codec.from_code(codes), {"loss": error + stretch, "codec_rmse": error.detach().sqrt()}
 
 
 def _draw_crops(signals: NDArray[np.float16], rng: np.random.Generator, count: int, device: torch.device) -> Tensor:
@@ -57,10 +62,20 @@ def _draw_crops(signals: NDArray[np.float16], rng: np.random.Generator, count: i
     return crops
 
 
+@torch.no_grad()
+def start_codec(codec: Codec, signals: NDArray[np.float16], seed: int) -> None:
+    """Give a new codec a cosine transform and codebooks that suit it."""
+    codec.start_as_cosine_transform()
+    rng = np.random.default_rng(seed)
+    for _ in range(_START_BATCHES):
+        codec.quantise(codec.latents(_draw_crops(signals, rng, _START_CROPS, codec.to_code.weight.device)), learn=True)
+
+
 def train_codec(config: CodecStage, run_dir: Path, job: Job) -> Trained:
     training, validation = load_corpus(config.corpus, job)
     device = ranks.pick_device(config.schedule.device)
-    codec = Codec(config.model)
+    codec = Codec(config.model).to(device)
+    start_codec(codec, training, config.schedule.seed)
 
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
         return codec_losses(codec, _draw_crops(training, rng, config.schedule.batch, device))[1]
