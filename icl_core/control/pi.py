@@ -71,6 +71,11 @@ class _OpenLoop:
         return [Margins(*row) for row in rows.tolist()]
 
 
+def margins_of(loop: LoopModel, gains: PiGains) -> Margins:
+    """On the loop's best machine."""
+    return _OpenLoop(loop, loop.best).margins(gains.kp_a_s_rad, np.array([gains.ki_a_rad / gains.kp_a_s_rad]))[0]
+
+
 def design_pi(
     capture: Capture | Sequence[Capture],
     *,

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from icl_core.errors import CaptureError
-from icl_core.model.motor import load
+from icl_core.model.motor.learned import LARGEST_LOAD_SHARE, coupling, inertia_a_s2_rad
 from icl_core.model.motor.shape import Shape, fit_shapes
 from icl_core.signals import Array, Capture
 from icl_core.signals.prompt import Prompt, prepare
@@ -25,7 +25,6 @@ UNSEEN_SWELL = 0.04  # a coupling can hide if it raises the apparent inertia at 
 UNSEEN_RATIOS = (1.0, 1.2, 1.45, 1.75, 2.1)  # of the lowest antiresonance that can hide
 SHARE_DOUBT = (0.06, 0.25)  # for an antiresonance well inside the capture's band, and for one far above it
 FREQUENCY_DOUBT = (0.9, 1.0, 1.1)
-LARGEST_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -79,13 +78,9 @@ def identify_loop(capture: Capture | Sequence[Capture]) -> LoopModel:
 
 
 def _linear(shape: Shape, prompt: Prompt) -> LinearPlant:
-    inertia = float(shape.plain[0])
-    load_inertia, omega, damping = np.exp(shape.entries[[load.LOG_INERTIA, load.LOG_OMEGA, load.LOG_DAMPING]]).tolist()
-    return LinearPlant(
-        inertia * prompt.effort_a / prompt.speed_rad_s / prompt.band_hz,
-        min(load_inertia / inertia, LARGEST_SHARE) if shape.coupled else 0.0,
-        omega * prompt.band_hz / math.tau,
-        damping,
+    inertia, found = inertia_a_s2_rad(shape, prompt), coupling(shape, prompt)
+    return (
+        LinearPlant(inertia, found.load_share, found.antiresonance_hz, found.damping) if found else LinearPlant(inertia)
     )
 
 
@@ -102,6 +97,6 @@ def _near(found: LinearPlant, top_hz: float) -> Iterator[LinearPlant]:
     beyond = float(np.interp(found.antiresonance_hz / top_hz, (0.8, 2.0), (0.0, 1.0)))
     doubt = float(np.interp(beyond, (0.0, 1.0), SHARE_DOUBT))
     for side, ratio in product((-1.0, -0.5, 0.0, 0.5, 1.0), FREQUENCY_DOUBT):
-        share = float(np.clip(found.load_share + side * doubt, found.load_share / 2, LARGEST_SHARE))
+        share = float(np.clip(found.load_share + side * doubt, found.load_share / 2, LARGEST_LOAD_SHARE))
         antiresonance_hz = ratio * found.antiresonance_hz * (share / found.load_share) ** (beyond / 2)
         yield replace(found, load_share=share, antiresonance_hz=antiresonance_hz, damping=0.7 * found.damping)

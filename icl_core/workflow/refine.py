@@ -1,0 +1,87 @@
+"""Refine a table for a move that repeats, by running it and learning from the error."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from icl_core.control.learning import Learner, is_better
+from icl_core.control.metrics import measure
+from icl_core.errors import InputError
+from icl_core.jobs import SILENT, Job
+from icl_core.signals import FeedforwardTable, PiGains, Profile
+from icl_core.signals.methods import Run
+from icl_core.signals.spectrum import Spectra
+from icl_core.workflow.caution import try_gently
+from icl_core.workflow.player import Player
+from icl_core.workflow.predict import Identification
+
+METHOD = "refined"
+MOST_RUNS = 100
+FAILURES_TO_STOP = 3  # runs in a row that are no better than an earlier one
+
+
+@dataclass(frozen=True)
+class Refinement:
+    runs: tuple[Run, ...]  # the first played the starting table
+    best: Run
+
+    @property
+    def table(self) -> FeedforwardTable:
+        return self.best.table
+
+    @property
+    def rmse_rad_s(self) -> tuple[float, ...]:
+        return tuple(measure(run.capture).rmse_rad_s for run in self.runs)
+
+    @property
+    def sentence(self) -> str:
+        errors, best = self.rmse_rad_s, self.runs.index(self.best)
+        if best == 0:
+            return f"No run clearly beat the starting table ({errors[0]:.3g} rad/s RMS), so it is kept."
+        return (
+            f"The RMS error fell from {errors[0]:.3g} to {errors[best]:.3g} rad/s ({self.best.capture.source}). "
+            f"The table of run {best} of {len(errors) - 1} is kept."
+        )
+
+    def as_json(self) -> dict[str, object]:
+        return {"rmse_rad_s_per_run": self.rmse_rad_s, "best_run": self.runs.index(self.best)}
+
+
+def refine(
+    player: Player,
+    identification: Identification,
+    profile: Profile,
+    runs: int = 6,
+    *,
+    start: FeedforwardTable | None = None,
+    gains: PiGains | None = None,
+    on_run: Callable[[Run], None] = lambda _: None,
+    job: Job = SILENT,
+) -> Refinement:
+    """Play `start` (by default the model's table), then up to `runs` learned tables, and keep the best."""
+    if not 1 <= runs <= MOST_RUNS:
+        raise InputError(f"The number of refinement runs must be from 1 to {MOST_RUNS}, not {runs}.")
+    job.report("Predicting")
+    table = start or identification.table(profile.resampled(player.rate_hz), "icl")
+    try_gently(player, [table], gains, job)
+    played: list[Run] = []
+    errors: list[float] = []
+    limit_a = player.limits.max_current_a
+
+    def play(table: FeedforwardTable) -> Run:
+        run = Run(METHOD, table, player.play(table, gains=gains, name=METHOD, job=job))
+        played.append(run)
+        errors.append(measure(run.capture).rmse_rad_s)
+        on_run(run)
+        job.report("Refining", len(played) / (runs + 1), errors[-1])
+        return run
+
+    job.report("Refining", 0.0)
+    first = best = play(replace(table, iq_a=table.iq_a.clip(-limit_a, limit_a), method=METHOD, iq_std_a=None))
+    top_hz = max(Spectra(capture).top_hz for capture in identification.captures)
+    learner = Learner(identification.table, gains or player.gains, top_hz, limit_a, best.table, best.capture)
+    while len(played) <= runs and len(errors) - errors.index(min(errors)) <= FAILURES_TO_STOP:
+        run = play(learner.propose())
+        learner.observe(run.capture)
+        if errors[-1] < errors[played.index(best)] and is_better(run.capture, first.capture):
+            best = run
+    return Refinement(tuple(played), best)
