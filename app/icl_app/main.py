@@ -1,12 +1,36 @@
 """The `icltune` entry point. Qt is imported only to open the window."""
 
 import multiprocessing
+import os
 import sys
+from pathlib import Path
+
+PROJECT_SUFFIX = ".icltune"
 
 
 def main() -> None:
     multiprocessing.freeze_support()
-    if len(sys.argv) > 1:
-        from icl_core.cli.main import cli
+    _provide_streams()
+    arguments = sys.argv[1:]
+    if not arguments or (len(arguments) == 1 and arguments[0].lower().endswith(PROJECT_SUFFIX)):
+        from icl_app.display import start_qt
 
-        cli(prog_name="icltune")
+        application = start_qt()
+
+        from icl_app.application import run
+
+        sys.exit(run(application, Path(arguments[0]) if arguments else None))
+
+    from icl_app import benches as app_benches
+    from icl_core.cli import benches
+    from icl_core.cli.main import cli
+
+    benches.__path__.extend(app_benches.__path__)
+    cli(prog_name="icltune")
+
+
+def _provide_streams() -> None:
+    """A windowed build has no console, and libraries write to one without asking."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115

@@ -1,0 +1,145 @@
+"""Keep what follows from the captures and the move up to date, in the background."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from PySide6.QtCore import QObject, Signal
+
+from icl_app import warmup
+from icl_app.workers import Task, Worker
+from icl_core.errors import IclError, InputError
+from icl_core.jobs import Job, Progress
+from icl_core.signals import Capture, FeedforwardTable, Limits, Profile
+from icl_core.signals.moves import Move
+
+if TYPE_CHECKING:
+    from icl_core.workflow.predict import Identification
+
+T = TypeVar("T")
+PREVIEW_RATE_HZ = 500.0
+PREDICTED_METHODS = ("physics", "icl")
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """An identification whose lazy parts are all computed, so that the GUI thread may read them."""
+
+    identification: "Identification"
+    move_limits: Limits  # what a first move should stay inside
+    move_acceleration_rad_s2: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    profile: Profile
+    tables: dict[str, FeedforwardTable]
+    pi_alone: Capture | None
+    uncovered: Sequence[Any]
+
+
+def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | None) -> Analysis:
+    from icl_core.workflow.coverage import covered
+    from icl_core.workflow.predict import identify
+    from icl_core.workflow.simulated import identified_player
+
+    identification = identify(captures, model)
+    for part in ("physics", "learned", "validation", "model_hash"):
+        getattr(identification, part)
+    return Analysis(identification, *covered(captures, limits or identified_player(identification).limits))
+
+
+def predict(identification: "Identification", move: Move | Profile) -> Prediction:
+    from icl_core.workflow.simulated import pi_current
+
+    profile = move.evenly() if isinstance(move, Profile) else move.profile(PREVIEW_RATE_HZ)
+    tables = {method: identification.table(profile, method) for method in PREDICTED_METHODS}
+    try:
+        pi_alone = pi_current(identification, profile)
+    except InputError:  # a capture that cannot be simulated can still be predicted from
+        pi_alone = None
+    return Prediction(profile, tables, pi_alone, identification.uncovered(profile))
+
+
+class Derived(Generic[T]):
+    """A value that is computed from inputs. The last one stays on show until its successor is ready."""
+
+    def __init__(self) -> None:
+        self.latest: T | None = None
+        self.error: IclError | None = None
+        self.wanted: Hashable = None
+        self.made_for: Hashable = None
+        self.compute: Callable[[], T] | None = None
+
+    def want(self, key: Hashable, compute: Callable[[], T]) -> None:
+        self.wanted, self.compute = key, compute
+
+    def forget(self) -> None:
+        self.latest = self.error = self.wanted = self.made_for = self.compute = None
+
+    @property
+    def pending(self) -> bool:
+        return self.wanted != self.made_for
+
+    @property
+    def value(self) -> T | None:
+        return None if self.pending else self.latest
+
+    @property
+    def problem(self) -> str:
+        return "" if self.pending or self.error is None else str(self.error)
+
+
+class Analyst(QObject):
+    """Computes one `Derived` at a time, always from the newest inputs, so that a drag never builds a queue."""
+
+    updated = Signal()
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.worker = Worker("analyst", self)
+        self.libraries_loaded = Event()
+        self.libraries_loaded.set()
+        self.note = ""
+        self._derived: list[Derived[Any]] = []
+
+    def derived(self) -> Derived[Any]:
+        self._derived.append(Derived())
+        return self._derived[-1]
+
+    @property
+    def idle(self) -> bool:
+        return not self.worker.busy and not any(each.pending for each in self._derived)
+
+    def warm_up(self) -> None:
+        def work(job: Job) -> None:
+            try:
+                warmup.load_libraries(job)
+            finally:
+                self.libraries_loaded.set()
+            warmup.rehearse(job)
+
+        def tell(progress: Progress) -> None:
+            self.note = progress.stage
+            self.updated.emit()
+
+        def finish(_: object) -> None:  # a failure here comes again, in place, when the model is needed
+            tell(Progress(""))
+
+        self.libraries_loaded.clear()
+        self.worker.submit(Task(work, finish, finish, tell))
+
+    def proceed(self) -> None:
+        derived = next((each for each in self._derived if each.pending), None)
+        if self.worker.busy or derived is None or derived.compute is None:
+            return
+        key, compute = derived.wanted, derived.compute
+
+        def store(value: object, error: IclError | None = None) -> None:
+            if derived.wanted is not None:
+                derived.latest, derived.error, derived.made_for = value, error, key
+            self.updated.emit()
+
+        self.worker.submit(Task(lambda _: compute(), store, lambda error: store(None, error)))

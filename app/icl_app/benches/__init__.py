@@ -1,0 +1,1 @@
+"""Benchmarks that need Qt; the entry point adds them to `icltune bench`."""

@@ -1,0 +1,227 @@
+"""Settle a log's columns and units, with a preview. Nothing is guessed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from PySide6.QtWidgets import QCheckBox, QDialog, QLineEdit, QWidget
+
+from icl_app.analyst import Analyst, Derived
+from icl_app.units import HERTZ, MILLIMETRES, SECONDS, Unit, Units
+from icl_app.widgets.basics import Banner, Choice, Form, allow, button, card, column, label, row
+from icl_app.widgets.number import LARGEST, NumberField
+from icl_app.widgets.plot import Plot
+from icl_app.widgets.plot_row import Trace
+from icl_app.widgets.tracking import current_axis
+from icl_core.errors import InputError
+from icl_core.files.columns import Log
+from icl_core.files.load import capture_from, profile_from, settle
+from icl_core.files.log import read_log
+from icl_core.files.options import ImportOptions, Question, Unsettled
+from icl_core.signals import Capture, Profile, units
+from icl_core.signals.methods import colour
+
+Kind = Literal["capture", "profile"]
+CHOOSE = {None: "Choose…"}
+OTHER_EFFORTS = ("N·m", "N", "%", "V")
+NO_TIME = 1e18  # beyond any time stamp
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How far a file can be read with some options."""
+
+    options: ImportOptions
+    log: Log | None = None
+    signal: Capture | Profile | None = None
+    questions: tuple[Question, ...] = ()
+    problem: str = ""
+
+
+def read(path: Path, kind: Kind, options: ImportOptions, log: Log | None = None) -> Reading:
+    """Raises only if the file cannot be read whatever the options."""
+    try:
+        log = log or read_log(path, sheet=options.sheet, decimal=options.decimal)
+        options, _ = settle(log, options, kind)
+        return Reading(options, log, (capture_from if kind == "capture" else profile_from)(log, options))
+    except Unsettled as unsettled:
+        return Reading(options, log, questions=unsettled.questions)
+    except InputError as error:
+        if log is None:
+            raise
+        return Reading(options, log, problem=str(error))
+
+
+class ImportDialog(QDialog):
+    def __init__(self, parent: QWidget, path: Path, kind: Kind, first: Reading, shown_in: Units) -> None:
+        super().__init__(parent, windowTitle=f"Import {path.name}")
+        self._path, self._kind, self._units = path, kind, shown_in
+        self.reading = first
+        self.analyst = Analyst(self)
+        self._derived: Derived[Reading] = self.analyst.derived()
+        self.analyst.updated.connect(self._receive)
+        self.finished.connect(self.analyst.worker.shut_down)
+
+        self.sheet, self.decimal = Choice(), Choice({None: "As in the file", ".": "Point (1.5)", ",": "Comma (1,5)"})
+        self.time_column, self.motion_column, self.current_column = Choice(), Choice(), Choice()
+        self.time_unit, self.motion_unit, self.current_unit = Choice(), Choice(), Choice()
+        self.motion_is = Choice({"speed": "Velocity", "position": "Position"})
+        self.rate = NumberField(unit=HERTZ, unset="use the time column")
+        self.start, self.end = (NumberField(-NO_TIME, SECONDS, low=-NO_TIME, high=NO_TIME, unset=text) for text in ("start", "end"))
+        self.lead = NumberField(unit=MILLIMETRES, unset="not linear")
+        self.pole_pairs, self.counts = NumberField(unset="not needed"), NumberField(high=LARGEST * 10, unset="not needed")
+        self.flip, self.gaps = QCheckBox("Reverse the current's sign"), QCheckBox("Accept gaps in time")
+        self.message = Banner()
+        self.plot = Plot({"velocity": 1, "current": 1} if kind == "capture" else {"velocity": 1}, "Choose a column to see it here.")
+        self.plot.save_button.hide()
+        self.import_button = button("Import", self.accept, "primary")
+        self.form = self._form()
+
+        settings = column(card("Columns and units", self.form), None)
+        settings.itemAt(0).widget().setFixedWidth(380)
+        preview = column(self.message, self.plot)
+        preview.setStretchFactor(self.plot, 1)
+        self.summary = label(role="muted")
+        layout = column(row(settings, preview), row(self.summary, None, button("Cancel", self.reject), self.import_button))
+        layout.setContentsMargins(16, 16, 16, 16)
+        self.setLayout(layout)
+        self.resize(1080, 640)
+        self._connect()
+        self._show()
+
+    def _form(self) -> Form:
+        form = Form()
+        form.add("Sheet", self.sheet)
+        form.add("Decimal mark", self.decimal)
+        form.add("Time column", self.time_column)
+        form.add("Time unit", self.time_unit)
+        form.add("Sample rate", self.rate, "For a log without a time column, or with coarse stamps.")
+        form.add("Motion is logged as", self.motion_is)
+        form.add("Motion column", self.motion_column)
+        form.add("Motion unit", self.motion_unit, "Choose a unit, or type one such as 0.1 rpm.")
+        form.add("Current column", self.current_column, "The torque-producing current, or another effort.")
+        form.add("Current unit", self.current_unit, "An effort that is not in amperes can be predicted, but not played.")
+        form.add("From", self.start, "Rows before this time are left out.")
+        form.add("To", self.end, "Rows after this time are left out.")
+        form.add("Lead", self.lead, "The distance for one turn of the motor, which linear units need.")
+        form.add("Pole pairs", self.pole_pairs, "Electrical rpm needs this.")
+        form.add("Counts per turn", self.counts, "Encoder counts and the chip's internal units need this.")
+        form.addRow(self.flip)
+        form.addRow(self.gaps)
+        for field in (self.current_column, self.current_unit, self.flip, self.gaps):
+            form.setRowVisible(field, self._kind == "capture")
+        return form
+
+    def _connect(self) -> None:
+        def on(signal: Any, changes: Callable[[], dict[str, Any]]) -> None:
+            signal.connect(lambda *_: self.change(**changes()))
+
+        def motion() -> dict[str, Any]:
+            chosen, is_speed = self.motion_column.value, self.motion_is.value == "speed"
+            return {"velocity_column": chosen if is_speed else None, "position_column": None if is_speed else chosen, "velocity_unit": None}
+
+        def time(field: NumberField) -> float | None:
+            return field.si if field.si > -NO_TIME else None
+
+        on(self.sheet.activated, lambda: vars(ImportOptions(sheet=self.sheet.value, decimal=self.decimal.value)))
+        on(self.decimal.activated, lambda: {"decimal": self.decimal.value})
+        on(self.time_column.activated, lambda: {"time_column": self.time_column.value, "time_unit": None, "sample_rate_hz": None})
+        on(self.rate.edited, lambda: {"sample_rate_hz": self.rate.si or None, "time_column": None, "time_unit": None})
+        on(self.motion_is.activated, motion)
+        on(self.motion_column.activated, motion)
+        on(self.current_column.activated, lambda: {"current_column": self.current_column.value, "current_unit": None})
+        for name, box in self._unit_boxes().items():
+            box.setLineEdit(QLineEdit(placeholderText="Choose…"))
+            box.setInsertPolicy(box.InsertPolicy.NoInsert)
+            typed = partial(lambda name, box: {name: box.currentText().strip() or None}, name, box)
+            on(box.activated, typed)
+            on(box.lineEdit().editingFinished, typed)
+        on(self.start.edited, lambda: {"start_s": time(self.start)})
+        on(self.end.edited, lambda: {"end_s": time(self.end)})
+        on(self.lead.edited, lambda: {"lead_m": self.lead.si or None})
+        on(self.pole_pairs.edited, lambda: {"pole_pairs": round(self.pole_pairs.si) or None})
+        on(self.counts.edited, lambda: {"counts_per_turn": self.counts.si or None})
+        on(self.flip.clicked, lambda: {"flip_current": self.flip.isChecked()})
+        on(self.gaps.clicked, lambda: {"allow_gaps": self.gaps.isChecked()})
+
+    def _unit_boxes(self) -> dict[str, Choice]:
+        return {"time_unit": self.time_unit, "velocity_unit": self.motion_unit, "current_unit": self.current_unit}
+
+    def change(self, **changes: Any) -> None:
+        before = self.reading.options
+        options = replace(before, **changes)
+        if options == before:
+            self._show()
+            return
+        log = self.reading.log if (options.sheet, options.decimal) == (before.sheet, before.decimal) else None
+        self.reading = Reading(options, log)
+        self._derived.want(object(), partial(read, self._path, self._kind, options, log))
+        self.analyst.proceed()
+        allow(self.import_button, "Reading…")
+
+    def _receive(self) -> None:
+        if not self._derived.pending:
+            self.reading = self._derived.value or replace(self.reading, problem=self._derived.problem)
+            self._show()
+        self.analyst.proceed()
+
+    def _show(self) -> None:
+        reading, options = self.reading, self.reading.options
+        asked = {question.option: question for question in reading.questions}
+        sheets = asked["sheet"].choices if "sheet" in asked else reading.log.sheets if reading.log else tuple([options.sheet] if options.sheet else [])
+        self.sheet.offer(CHOOSE | {sheet: sheet for sheet in sheets})
+        self.sheet.choose(options.sheet)
+        self.form.setRowVisible(self.sheet, len(sheets) > 1)
+        self.form.setRowVisible(self.decimal, "decimal" in asked or options.decimal is not None)
+        for field, name in ((self.lead, "lead_m"), (self.pole_pairs, "pole_pairs"), (self.counts, "counts_per_turn")):
+            self.form.setRowVisible(field, name in asked or getattr(options, name) is not None)
+        self._show_columns()
+        doubt = reading.problem or " ".join(f"{question.message}." for question in reading.questions)
+        self.message.tell(doubt if len(doubt) < 420 else f"{doubt[:420]}…", "error" if reading.problem else "warning")
+        allow(self.import_button, None if reading.signal else "Settle the message above first.")
+        signal = reading.signal
+        self.summary.setText(f"{len(signal):,} rows, {signal.duration_s:.4g} s at {1 / signal.period_s:.4g} Hz" if signal else "")
+        if signal:
+            self._plot_signal(signal)
+        else:
+            self._plot_columns()
+
+    def _show_columns(self) -> None:
+        log, options = self.reading.log, self.reading.options
+        columns: dict[int | None, str] = {each.number: each.name for each in log.columns} if log else {}
+        motion = options.velocity_column or options.position_column
+        for box, chosen in ((self.time_column, options.time_column), (self.motion_column, motion), (self.current_column, options.current_column)):
+            box.offer(CHOOSE | columns)
+            box.choose(log.find(chosen).number if log and chosen else None)
+        if motion:
+            self.motion_is.choose("position" if options.position_column else "speed")
+        self.rate.si = options.sample_rate_hz or 0.0
+        allow(self.time_unit, "The sample rate stands in for the time column." if options.sample_rate_hz else None)
+        usual = (units.choices("time"), units.choices(self.motion_is.value), units.choices("current") + OTHER_EFFORTS)
+        for (name, box), choices in zip(self._unit_boxes().items(), usual, strict=True):
+            box.offer({unit: unit for unit in choices})
+            box.setCurrentIndex(box.findText(getattr(options, name) or ""))
+            box.setEditText(getattr(options, name) or "")
+
+    def _plot_signal(self, signal: Capture | Profile) -> None:
+        self.plot.set_x_axis("Time", SECONDS)
+        self.plot.set_axes(velocity=("Velocity", self._units.speed))
+        values = {"velocity": signal.velocity_rad_s}
+        if isinstance(signal, Capture):
+            self.plot.set_axes(current=current_axis(signal.effort_unit))
+            values["current"] = signal.iq_a
+        self.plot.draw([Trace(key, "As it will be imported", colour("icl"), signal.time_s, y) for key, y in values.items()])
+
+    def _plot_columns(self) -> None:
+        """Until the units are settled, the chosen columns are shown as they stand in the file."""
+        log, traces = self.reading.log, []
+        self.plot.set_x_axis("Row", Unit(""))
+        for key, box in zip(self.plot.rows, (self.motion_column, self.current_column), strict=False):
+            self.plot.set_axes(**{key: (box.currentText()[:30] if box.value else "", Unit(""))})
+            if log and box.value:
+                values = log.find(box.value).values
+                traces.append(Trace(key, "As in the file", colour("measured"), np.arange(1.0, len(values) + 1), values))
+        self.plot.draw(traces)

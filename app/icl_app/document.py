@@ -1,0 +1,166 @@
+"""The open project, and which of its results no longer match their inputs."""
+
+import json
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from icl_core.files.project import Project
+from icl_core.signals import Capture, PiGains, Profile
+from icl_core.signals.chirp import ChirpOptions
+from icl_core.signals.methods import Run
+from icl_core.signals.moves import Move
+
+EMULATED = "emulated:"  # a device is this and a rig's name, or else a port
+FILE_MOVE = "file"
+
+Input = Literal["machine", "limits", "captures", "move", "model", "gains"]
+INPUT_NAMES: dict[str, str] = {
+    "machine": "The drive or its set-up",
+    "captures": "The capture",
+    "move": "The move",
+    "model": "The model",
+    "gains": "The choice of gains",
+    "limits": "A limit",
+}
+
+
+class View(BaseModel):
+    """What the app keeps in a project beside the data."""
+
+    prompt: list[str] = []  # the captures that the model is given
+    machines: dict[str, str] = {}  # for each capture made here, the machine that it came from
+    chirp: ChirpOptions = ChirpOptions()
+    move: str = "points"
+    move_file: str = ""
+    lead_m: float | None = None  # for mm/s, where no limits give it
+    use_tuned_gains: bool = False
+    inputs_of: dict[str, dict[str, str]] = {}  # for each result, its inputs when it was made
+    verdicts: dict[str, str] = {}
+    tuning: list[tuple[str, str]] = []
+    imported: list[str] = []  # files that an export must not overwrite
+
+
+class Document:
+    def __init__(self, project: Project | None = None, path: Path | None = None) -> None:
+        self.project = project or Project()
+        self.path = path
+        self.modified = False
+        try:
+            self.view = View.model_validate(self.project.view)
+        except ValidationError:
+            self.view = View()
+        if not self.project.view or not self.view.model_fields_set:  # written by a script, not by the app
+            self.view.prompt = list(self.project.captures)[-1:]
+            self.view.move = next(iter(self.project.moves), self.view.move)
+        self.view.prompt = [name for name in self.view.prompt if name in self.project.captures]
+
+    def snapshot(self) -> Project:
+        self.project.view = self.view.model_dump(mode="json")
+        return self.project.snapshot()
+
+    @property
+    def name(self) -> str:
+        return self.path.stem if self.path else "Untitled"
+
+    @property
+    def has_unsaved_work(self) -> bool:
+        return self.modified and bool(self.project.captures or self.project.runs or self.path)
+
+    @property
+    def lead_m(self) -> float | None:
+        return (self.project.limits and self.project.limits.lead_m) or self.view.lead_m
+
+    @property
+    def prompt(self) -> list[Capture]:
+        return [self.project.captures[name] for name in self.view.prompt]
+
+    @property
+    def move(self) -> Move | Profile | None:
+        return self.project.moves.get(self.view.move)
+
+    @property
+    def tuned_gains(self) -> PiGains | None:
+        """Gains that were tuned on this machine, for these captures."""
+        return None if self.staleness("tune") else self.project.gains.get("tuned")
+
+    @property
+    def chosen_gains(self) -> PiGains | None:
+        """The gains for runs with feedforward; None leaves those found on the drive."""
+        return self.tuned_gains if self.view.use_tuned_gains else None
+
+    @property
+    def input_files(self) -> list[Path]:
+        return [*map(Path, self.view.imported), *([self.path] if self.path else [])]
+
+    def runs(self, result: str) -> list[Run]:
+        return self.project.runs.get(result, [])
+
+    def add_capture(self, name: str, capture: Capture, *, made_here: bool) -> str:
+        """A whole capture becomes the prompt; a partial one is only kept."""
+        unique, copy = name, 1
+        while unique in self.project.captures:
+            copy += 1
+            unique = f"{name} {copy}"
+        self.project.captures[unique] = capture
+        if made_here:
+            self.view.machines[unique] = self._fingerprint("machine")
+        if not capture.partial or not made_here:
+            self.view.prompt = [unique]
+        return unique
+
+    def remove_capture(self, name: str) -> None:
+        del self.project.captures[name]
+        self.view.machines.pop(name, None)
+        self.view.prompt = [other for other in self.view.prompt if other != name]
+
+    @property
+    def prompt_is_foreign(self) -> bool:
+        """Whether a capture in use came from another drive or set-up than the present one."""
+        machine = self._fingerprint("machine")
+        return any(self.view.machines.get(name, machine) != machine for name in self.view.prompt)
+
+    def inputs(self, names: Iterable[Input]) -> dict[str, str]:
+        return {name: self._fingerprint(name) for name in names}
+
+    def begin_result(self, result: str, inputs: dict[str, str]) -> None:
+        """Replace a result with an empty one that is made from `inputs`."""
+        self.view.inputs_of[result] = inputs
+        self.view.verdicts.pop(result, None)
+        self.project.runs.pop(result, None)
+
+    def staleness(self, result: str) -> str | None:
+        """A sentence that names the input which has changed since `result` was made."""
+        then = self.view.inputs_of.get(result, {})
+        for name, subject in INPUT_NAMES.items():
+            if name in then and then[name] != self._fingerprint(name):
+                return f"{subject} has changed since this result was made."
+        return None
+
+    def _fingerprint(self, name: str) -> str:
+        project = self.project
+        match name:
+            case "machine":  # a port's name may change from one day to the next
+                return json.dumps([rig_of(project.device) or bool(project.device), project.setup], sort_keys=True)
+            case "captures":
+                return " ".join(_checksum(capture) for capture in self.prompt)
+            case "move":
+                return _checksum(self.move) if isinstance(self.move, Profile) else repr(self.move)
+            case "model":
+                return project.model_hash or ""
+            case "gains":
+                return repr(self.chosen_gains)
+            case _:
+                return repr(project.limits)
+
+
+def rig_of(device: str) -> str | None:
+    return device.removeprefix(EMULATED) if device.startswith(EMULATED) else None
+
+
+def _checksum(signal: Capture | Profile) -> str:
+    step = len(signal) // 10_000 + 1  # this runs on every refresh
+    return f"{zlib.crc32(signal.velocity_rad_s[::step].tobytes()):08x}-{len(signal)}-{signal.duration_s}"

@@ -1,0 +1,167 @@
+"""What every page has: a title, messages in place, a state for the sidebar and actions for the footer."""
+
+from collections.abc import Callable, Iterable
+from typing import ClassVar, TypeVar
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
+
+from icl_app.document import Document, Input
+from icl_app.widgets.basics import Banner, Part, column, label, panel, row
+from icl_app.widgets.footer import Action
+from icl_app.widgets.sidebar import StepState
+from icl_app.widgets.tracking import LiveRuns
+from icl_app.workbench import Activity, Workbench
+from icl_app.workers import Task, ignore
+from icl_core.drive.errors import GainsUnusable, RunAborted, RunStopped
+from icl_core.errors import Cancelled, DriveError, IclError
+from icl_core.jobs import Job, Progress
+from icl_core.signals import Capture, PiGains
+from icl_core.signals.methods import Run
+from icl_core.workflow.session import Session
+
+T = TypeVar("T")
+CONTROLS_WIDTH = 306
+PLAYED_INPUTS: tuple[Input, ...] = ("machine", "limits", "captures", "move", "model", "gains")
+
+
+class Page(QWidget):
+    key: ClassVar[str]
+    title: ClassVar[str]
+    purpose: ClassVar[str]
+
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__()
+        self.bench = bench
+        self.banner = Banner(closable=True)
+        self.live = LiveRuns()
+        self.has_failed = False
+        self.controls = QWidget()
+        self._notices: list[str] = []
+        bench.document_replaced.connect(self.reset)
+
+    def arrange(self, controls: Iterable[Part], body: QLayout) -> None:
+        """Cards with settings on the left, and results on the right."""
+        self.controls = scrolling(column(*controls))
+        self.controls.setFixedWidth(CONTROLS_WIDTH)
+        purpose = label(self.purpose, "muted", wrap=True)
+        heading = row(label(self.title, "title"), purpose, gap=14)
+        heading.setStretchFactor(purpose, 1)
+        content = row(self.controls, body)
+        content.setStretch(1, 1)
+        layout = column(heading, self.banner, content)
+        layout.setStretchFactor(content, 1)
+        layout.setContentsMargins(20, 12, 20, 12)
+        self.setLayout(layout)
+
+    def state(self) -> StepState:
+        raise NotImplementedError
+
+    def next_actions(self) -> list[Action]:
+        """The obvious next action, and perhaps one other."""
+        raise NotImplementedError
+
+    def refresh(self) -> None:
+        """Show the workbench's present state. Called only while the page is visible."""
+        raise NotImplementedError
+
+    def draw_live(self) -> None:
+        """Show the samples that have arrived since the last frame."""
+
+    def reset(self) -> None:
+        """Another project has been opened."""
+        self.banner.clear()
+        self.has_failed = False
+
+    @property
+    def document(self) -> Document:
+        return self.bench.document
+
+    @property
+    def session(self) -> Session:
+        if self.bench.session is None:
+            raise DriveError("Connect a drive first.")
+        return self.bench.session
+
+    @property
+    def working(self) -> bool:
+        return self.bench.activity is not None and self.bench.activity.page == self.key
+
+    def go_to(self, key: str, text: str, why_not: str | None = None, hint: str = "") -> Action:
+        return Action(text, lambda: self.bench.page_requested.emit(key), why_not, hint)
+
+    def start(
+        self,
+        stage: str,
+        work: Callable[[Job], T],
+        done: Callable[[T], None] = ignore,
+        *,
+        moves: bool = False,
+        needs_libraries: bool = True,
+        progress: Callable[[Progress], None] = ignore,
+    ) -> None:
+        self.banner.clear()
+        self.live, self.has_failed, self._notices = LiveRuns(), False, []
+        task = Task(work, done, self.failed, progress, self.live.add, self.notice)
+        self.bench.start(Activity(self.key, Progress(stage), moves), task, needs_libraries=needs_libraries)
+
+    def recorder(self, result: str) -> Callable[[Run], None]:
+        """For a worker to call with each finished run. The earlier result stays until the first run replaces it."""
+        document, inputs, runs = self.document, self.document.inputs(PLAYED_INPUTS), list[Run]()
+
+        def keep(run: Run) -> None:
+            if not runs:
+                document.begin_result(result, inputs)
+                document.project.runs[result] = runs
+            runs.append(run)
+            self.bench.edited(keep=True)
+
+        return self.bench.worker.in_gui(keep)
+
+    def notice(self, sentence: str) -> None:
+        if sentence not in self._notices:
+            self._notices.append(sentence)
+        self.banner.tell(self.bench.units.restate(" ".join(self._notices)), "info")
+
+    def failed(self, error: IclError) -> None:
+        message = self.bench.units.restate(str(error))
+        if isinstance(error, RunAborted | RunStopped) and error.capture is not None:
+            self.keep_partial(error.capture)
+            message += " What was recorded is kept on the Capture page, marked as partial."
+        self.has_failed = not isinstance(error, Cancelled)
+        if isinstance(error, GainsUnusable):
+            gains = error.starting_gains
+            self.banner.tell(message, "error", ("Use safe starting gains", lambda: self.use_gains(gains)))
+        else:
+            self.banner.tell(message, "error" if self.has_failed else "info")
+
+    def keep_partial(self, capture: Capture) -> None:
+        self.document.add_capture(f"{self.title} (partial)", capture, made_here=True)
+        self.bench.edited(keep=True)
+
+    def use_gains(self, gains: PiGains) -> None:
+        session = self.session
+
+        def done(_: None) -> None:
+            self.banner.tell("The starting gains are in use until you disconnect.", "good")
+
+        self.start("Setting the gains", lambda _: session.use_gains(gains), done, needs_libraries=False)
+
+    def result_state(self, result: str, summary: str) -> StepState:
+        return StepState("stale", "Out of date") if self.document.staleness(result) else StepState("done", summary)
+
+    def show_verdict(self, banner: Banner, result: str, verdict: str) -> None:
+        """A result in one sentence, or why it is out of date."""
+        if self.working or not verdict:
+            banner.clear()
+        elif staleness := self.document.staleness(result):
+            banner.tell(f"Out of date. {staleness}", "warning")
+        else:
+            banner.tell(self.bench.units.restate(verdict), "good")
+
+
+def scrolling(layout: QLayout) -> QScrollArea:
+    area = QScrollArea(widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area.setWidget(panel(layout))
+    return area

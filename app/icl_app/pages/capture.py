@@ -1,0 +1,275 @@
+"""Capture: the chirp, live, and then its grade, its frequency response and the friction curve."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtWidgets import QTabWidget
+
+from icl_app.analyst import Derived
+from icl_app.dialogs.files import ask_save
+from icl_app.pages.base import Page
+from icl_app.pages.importing import import_file
+from icl_app.units import HERTZ, PERCENT, SECONDS, Unit
+from icl_app.widgets.basics import Banner, Choice, Form, allow, button, card, column, label, row, say
+from icl_app.widgets.check_list import CheckList
+from icl_app.widgets.footer import Action
+from icl_app.widgets.number import NumberField
+from icl_app.widgets.plot import Plot
+from icl_app.widgets.plot_row import Limit, Trace
+from icl_app.widgets.sidebar import StepState
+from icl_app.widgets.tracking import TrackingPlot, current_axis
+from icl_app.workbench import Workbench
+from icl_core.control.response import FrequencyResponse, frequency_response
+from icl_core.errors import CaptureError, InputError
+from icl_core.files.save import save_capture
+from icl_core.signals import Capture, Profile
+from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
+from icl_core.signals.grade import Grade, grade
+from icl_core.signals.methods import colour
+
+CHIRPS = {ChirpOptions(): "Standard sweep", PAPER_CHIRP: "The paper's sweep (17 min)"}
+CAPTURE_FORMATS = {".csv": "CSV", ".mat": "MATLAB", ".npz": "NumPy", ".json": "JSON"}
+NO_CAPTURE = "Nothing is captured yet.\nConnect a drive and capture a chirp, or import a log."
+INK = colour("icl")
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    grade: Grade
+    response: FrequencyResponse | None
+
+
+def diagnose(capture: Capture) -> Diagnosis:
+    try:
+        return Diagnosis(grade(capture), frequency_response(capture))
+    except CaptureError:
+        return Diagnosis(grade(capture), None)
+
+
+class CapturePage(Page):
+    key, title = "capture", "Capture"
+    purpose = "Sweep the velocity once, under the PI gains as they are."
+
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__(bench)
+        self.chirp = Choice()
+        self.duration = NumberField(unit=SECONDS, low=1, high=10_000)
+        self.start_hz, self.end_hz = (NumberField(unit=HERTZ, low=1e-4, high=1000) for _ in range(2))
+        self.amplitude = NumberField(unit=PERCENT, low=0.01, high=1)
+        form = Form()
+        form.addRow(self.chirp)
+        form.add("Duration", self.duration)
+        form.add("From", self.start_hz, "A chirp is a sine whose frequency rises. Slow cycles show friction.")
+        form.add("To", self.end_hz, "Fast cycles show inertia and resonance. The link may cap this.")
+        form.add("Amplitude", self.amplitude, "As a share of what the limits allow.")
+        self.band = label(role="small", wrap=True)
+        self._chirp_card = card("Chirp", form, self.band)
+
+        self.captures = CheckList("Captures")
+        self.save_button = button("Save…", self.save, "quiet", tip="Save the selected capture as a file.")
+        self.remove_button = button("Remove", self.remove, "quiet", tip="Remove the selected capture from the project.")
+        self.import_button = button("Import…", self.import_log, "quiet", tip="A log from any drive: text, .xlsx or .mat.")
+        note = label("The model reads the ticked captures together. They must be of one machine.", "small", wrap=True)
+        captures = card("Captures", self.captures, note, corner=[self.import_button, self.save_button, self.remove_button])
+
+        self.grade = Banner()
+        self.signals = TrackingPlot(NO_CAPTURE, error=False)
+        self.bode = Plot({"gain": 3, "phase": 2, "coherence": 2}, NO_CAPTURE, x=("Frequency", HERTZ), log_x=True)
+        self.friction = Plot({"friction": 1}, NO_CAPTURE)
+        self.tabs = QTabWidget()
+        for plot, name, tip in (
+            (self.signals, "Signals", "The target, the velocity and the torque current i_q."),
+            (self.bode, "Frequency response", "From current to velocity. Trust it where the coherence is near 1."),
+            (self.friction, "Friction", "The current that holds each steady speed."),
+        ):
+            self.tabs.setTabToolTip(self.tabs.addTab(plot, name), tip)
+        body = column(self.grade, self.tabs, gap=4)
+        body.setStretchFactor(self.tabs, 1)
+        self.arrange([self._chirp_card, captures], body)
+
+        self._diagnosis: Derived[Diagnosis] = bench.analyst.derived()
+        self._plan: Derived[Profile] = bench.analyst.derived()
+        self._previewing = False
+        self.chirp.activated.connect(lambda: self._set_chirp(self.chirp.value))
+        for field in (self.duration, self.start_hz, self.end_hz, self.amplitude):
+            field.edited.connect(self._chirp_edited)
+        self.captures.ticked.connect(self._use_ticked)
+        self.captures.selected.connect(self._show_selected)
+        self.tabs.currentChanged.connect(bench.refresh)
+
+    @property
+    def shown(self) -> Capture | None:
+        return self.document.project.captures.get(self.captures.current or "")
+
+    def state(self) -> StepState:
+        prompt = self.document.prompt
+        if not prompt:
+            return StepState("waiting", "Needs a drive or a log") if self.bench.why_not_move() else StepState("ready", "Ready")
+        if self.document.prompt_is_foreign:
+            return StepState("stale", "From another set-up")
+        if len(prompt) > 1:
+            return StepState("done", f"{len(prompt)} captures")
+        return StepState("done", f"{prompt[0].duration_s:.0f} s, {prompt[0].source}")
+
+    def next_actions(self) -> list[Action]:
+        why_not = self.bench.why_not_move() or self._plan.problem
+        hint = f"The motor will sweep for {self.document.view.chirp.duration_s:g} s, inside the limits."
+        have = bool(self.document.prompt)
+        capture = Action("Capture again" if have else "Capture", self.capture, why_not, hint)
+        onward = self.go_to("predict", "Next: Predict", hint="The model needs nothing more than this.")
+        if not have:
+            return [capture] if self.bench.session else [Action("Import a log…", self.import_log, hint="Or connect a drive to capture a chirp."), self.go_to("connect", "Connect a drive")]
+        if self.bench.session is None:
+            return [onward]
+        return [capture, onward] if self._previewing or self.document.prompt_is_foreign else [onward, capture]
+
+    def refresh(self) -> None:
+        document, chirp = self.document, self.document.view.chirp
+        self._chirp_card.setVisible(self.bench.session is not None)
+        self.chirp.offer(CHIRPS | ({} if chirp in CHIRPS else {chirp: "Custom sweep"}))
+        self.chirp.choose(chirp)
+        self.duration.si, self.amplitude.si = chirp.duration_s, chirp.amplitude
+        self.start_hz.si, self.end_hz.si = chirp.start_hz, chirp.end_hz
+        names = {name: f"{name}  ·  {each.duration_s:.0f} s" for name, each in document.project.captures.items()}
+        self.captures.show_items(names, document.view.prompt)
+        for control in (self.save_button, self.remove_button):
+            allow(control, None if self.shown else "Select a capture first.")
+        self._plan_chirp()
+        if self.working and self.live.runs:
+            self.draw_live()
+        elif self._plan.latest and (self._previewing or self.working or not self.shown):
+            self._show_plan(self._plan.latest)
+        else:
+            self._show_capture(self.shown)
+
+    def draw_live(self) -> None:
+        self.grade.clear()
+        runs = {self.session.source.capitalize(): (INK, self.live.runs[self.live.latest])}
+        self.signals.show_runs(runs, self.bench.units, live_s=self.document.view.chirp.duration_s)
+
+    def reset(self) -> None:
+        super().reset()
+        self._previewing = False
+
+    def _plan_chirp(self) -> None:
+        session, chirp = self.bench.session, self.document.view.chirp
+        if session is None or session.report is None or self.bench.why_not_move():
+            self._plan.forget()
+            say(self.band, "")
+            return
+        self._plan.want((session, session.report, session.limits, session.gains, chirp), partial(session.design_chirp, chirp))
+        cap_hz = session.report.max_chirp_hz
+        say(self.band, f"This link carries {cap_hz:.3g} Hz at most, so the sweep ends there." if cap_hz < chirp.end_hz else "")
+
+    def _show_plan(self, plan: Profile) -> None:
+        units = self.bench.units
+        self.grade.clear()
+        self.signals.set_axes(velocity=("Velocity", units.speed), current=("Travel", units.distance))
+        traces = [Trace(key, "Planned chirp", colour("target"), plan.time_s, y) for key, y in (("velocity", plan.velocity_rad_s), ("current", plan.position_rad))]
+        limits = self.session.limits
+        lines = [Limit("velocity", sign * limits.max_speed_rad_s) for sign in (-1, 1)]
+        self.signals.draw(traces, lines + [Limit("current", end) for end in limits.travel_rad or ()])
+
+    def _show_capture(self, capture: Capture | None) -> None:
+        if capture is None:
+            self._diagnosis.forget()
+        else:
+            self._diagnosis.want(capture, partial(diagnose, capture))
+        diagnosis, source = self._diagnosis.value, capture.source.capitalize() if capture else ""
+        self.signals.show_runs({source: (INK, capture)} if capture else {}, self.bench.units)
+        if diagnosis is None:
+            self.grade.tell("Grading…" if capture else "")
+        elif self.document.prompt_is_foreign and self.captures.current in self.document.view.prompt:
+            self.grade.tell("This capture is from another drive or set-up than the one now connected.", "warning")
+        else:
+            text = "\n".join([diagnosis.grade.summary, *(f"•  {warning}" for warning in diagnosis.grade.warnings)])
+            self.grade.tell(self.bench.units.restate(text), {"good": "good", "fair": "warning", "poor": "error"}[diagnosis.grade.level])
+        if self.tabs.currentWidget() is self.bode:
+            self._show_response(diagnosis and diagnosis.response, source, capture.effort_unit if capture else "A")
+        if self.tabs.currentWidget() is self.friction:
+            self._show_friction()
+
+    def _show_response(self, response: FrequencyResponse | None, source: str, effort_unit: str) -> None:
+        self.bode.set_axes(gain=(f"Gain, rad/s per {effort_unit}", Unit("dB")), phase=("Phase", Unit("°")), coherence=("Coherence", Unit("")))
+        self.bode.placeholder.setText("This capture gives no frequency response." if self._diagnosis.value else NO_CAPTURE)
+        if response is None:
+            self.bode.draw([])
+            return
+        values = {"gain": response.magnitude_db, "phase": response.phase_deg, "coherence": response.coherence}
+        hz, (low_hz, high_hz) = response.frequency_hz, response.band_hz
+        doubtful = [(hz[0], low_hz), (high_hz, hz[-1])] if high_hz else [(hz[0], hz[-1])]
+        self.bode.draw([Trace(key, source, INK, hz, y, "bold") for key, y in values.items()], shaded={"Not to be trusted": doubtful})
+
+    def _show_friction(self) -> None:
+        analysis = self.bench.analysis.value
+        self.friction.placeholder.setText(self.bench.why_no_analysis() or "")
+        if analysis is None:
+            self.friction.draw([])
+            return
+        learned, physics = analysis.identification.learned, analysis.identification.physics
+        self.friction.set_x_axis("Speed", self.bench.units.speed)
+        self.friction.set_axes(friction=("Friction", current_axis(self.document.prompt[0].effort_unit)[1]))
+        speed = learned.speed_rad_s
+        self.friction.draw([
+            Trace("friction", "Physics · fitted", colour("physics"), speed, physics.friction_a(speed), "bold"),
+            Trace("friction", "Model · predicted", colour("icl"), speed, learned.friction_a, "bold"),
+        ])
+
+    def _chirp_edited(self) -> None:
+        try:
+            self._set_chirp(ChirpOptions(self.duration.si, self.start_hz.si, self.end_hz.si, self.amplitude.si))
+        except InputError as error:
+            self.banner.tell(str(error), "error")
+            self.bench.refresh()
+
+    def _set_chirp(self, chirp: ChirpOptions) -> None:
+        self.banner.clear()
+        self.document.view.chirp, self._previewing = chirp, True
+        self.tabs.setCurrentWidget(self.signals)
+        self.bench.edited()
+
+    def _use_ticked(self) -> None:
+        self.document.view.prompt = self.captures.checked
+        self.bench.edited()
+
+    def _show_selected(self) -> None:
+        self._previewing = False
+        self.bench.refresh()
+
+    def capture(self) -> None:
+        session, chirp = self.session, self.document.view.chirp
+        self.tabs.setCurrentWidget(self.signals)
+        self.start("Starting", lambda job: session.capture(chirp, job=job), partial(self._add, "Chirp", made_here=True), moves=True, needs_libraries=False)
+
+    def _add(self, name: str, capture: Capture, *, made_here: bool) -> None:
+        self._previewing = False
+        self.document.add_capture(name, capture, made_here=made_here)
+        self.bench.edited(keep=True)
+
+    def import_log(self, path: Path | None = None) -> None:
+        def receive(file: Path, capture: Capture) -> None:
+            self._add(file.stem, capture, made_here=False)
+            self.bench.page_requested.emit("predict")
+
+        import_file(self, "capture", "Import a log", receive, path)
+
+    def save(self) -> None:
+        capture, inputs = self.shown, self.document.input_files
+        if capture and (path := ask_save(self, self.bench.settings, "Save the capture", "chirp", CAPTURE_FORMATS)):
+            self.start("Saving", lambda _: save_capture(path, capture, inputs=inputs), lambda _: self.banner.tell(f"Saved {path}.", "good"))
+
+    def remove(self) -> None:
+        name, capture, view = self.captures.current, self.shown, self.document.view.model_copy(deep=True)
+        if name is None or capture is None:
+            return
+
+        def undo() -> None:
+            self.document.project.captures[name] = capture
+            self.document.view.machines |= view.machines
+            self.document.view.prompt = [each for each in view.prompt if each in self.document.project.captures]
+            self.bench.edited()
+
+        self.document.remove_capture(name)
+        self.banner.tell(f"{name} is removed.", "info", ("Undo", undo))
+        self.bench.edited()

@@ -1,0 +1,35 @@
+"""Bring a file into a page, through the import dialog unless icltune wrote the file itself."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from icl_app.dialogs.files import ask_open
+from icl_app.dialogs.importer import ImportDialog, Kind, Reading, read
+from icl_app.pages.base import Page
+from icl_core.files.log import LOG_SUFFIXES
+from icl_core.files.options import ImportOptions
+
+
+def import_file(page: Page, kind: Kind, title: str, receive: Callable[[Path, Any], None], path: Path | None = None) -> None:
+    """Ask for the file unless `path` is given. `receive` gets the path and the capture or profile."""
+    file = path or ask_open(page, page.bench.settings, title, LOG_SUFFIXES)
+    if file is None:
+        return
+
+    def take(reading: Reading) -> None:
+        view = page.document.view
+        view.imported = list(dict.fromkeys([*view.imported, str(file.resolve())]))
+        view.lead_m = reading.options.lead_m or view.lead_m
+        receive(file, reading.signal)
+
+    def settle(reading: Reading) -> None:
+        if reading.signal and reading.log and reading.log.about:
+            take(reading)
+            return
+        dialog = ImportDialog(page, file, kind, reading, page.bench.units)
+        dialog.accepted.connect(lambda: take(dialog.reading))
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+    page.start(f"Reading {file.name}", lambda _: read(file, kind, ImportOptions()), settle, needs_libraries=False)

@@ -1,0 +1,74 @@
+"""What the pages that play tables have in common."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QCheckBox
+
+from icl_app.pages.base import Page
+from icl_app.widgets.basics import allow
+from icl_app.widgets.tracking import Recording, TrackingPlot
+from icl_app.workbench import Workbench
+from icl_core.errors import InputError
+from icl_core.signals import Profile
+from icl_core.signals.methods import colour, label
+
+if TYPE_CHECKING:
+    from icl_core.workflow.predict import Identification
+
+UNSCORED = {"trial": "Trial run", "example": "Example run"}
+GAINS_TIP = "Run the feedforward under the well-tuned gains, in place of those found on the drive."
+
+
+class PlayingPage(Page):
+    def __init__(self, bench: Workbench, empty: str) -> None:
+        super().__init__(bench)
+        self.plot = TrackingPlot(empty)
+
+    @property
+    def identification(self) -> "Identification":
+        if (analysis := self.bench.analysis.value) is None:
+            raise InputError(self.bench.why_no_analysis())
+        return analysis.identification
+
+    @property
+    def profile(self) -> Profile:
+        if (prediction := self.bench.prediction.value) is None:
+            raise InputError(self.bench.why_no_prediction())
+        return prediction.profile
+
+    def why_not_play_move(self) -> str | None:
+        prediction = self.bench.prediction.value
+        misfit = prediction and prediction.misfit and f"{self.bench.units.restate(prediction.misfit)} Change it on the Predict page."
+        return self.bench.why_not_play() or self.bench.why_no_prediction() or misfit or None
+
+    def gains_box(self) -> QCheckBox:
+        box = QCheckBox("Use the well-tuned gains")
+        box.setProperty("tip", GAINS_TIP)
+        box.clicked.connect(self._use_tuned_gains)
+        return box
+
+    def refresh_gains_box(self, box: QCheckBox) -> None:
+        box.setChecked(self.document.chosen_gains is not None)
+        allow(box, None if self.document.tuned_gains else "Tune the gains on the Tune PI page first.")
+
+    def _use_tuned_gains(self, use: bool) -> None:
+        self.document.view.use_tuned_gains = use
+        self.bench.edited()
+
+    def live_source(self) -> str:
+        return self.bench.session.source if self.bench.session else "simulated"
+
+    def live_duration_s(self) -> float:
+        prediction = self.bench.prediction.latest
+        return prediction.profile.duration_s if prediction else 1.0
+
+    def draw_live(self) -> None:
+        live = self.live
+        runs = [(name, run) for name, run in live.runs.items() if name == live.latest or name not in UNSCORED]
+        self.plot.show_runs(entries(runs, self.live_source()), self.bench.units, live_s=self.live_duration_s())
+
+
+def entries(runs: Iterable[tuple[str, Recording]], source: str) -> dict[str, tuple[str, Recording]]:
+    """Runs by method as legend entries. A later run of a method replaces an earlier one."""
+    return {f"{UNSCORED.get(method, label(method))} · {source}": (colour(method), run) for method, run in runs}

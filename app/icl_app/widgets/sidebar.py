@@ -1,0 +1,83 @@
+"""The steps down the side, each with its state."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from PySide6.QtCore import QRectF, QSize, Qt
+from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QAbstractButton
+
+from icl_app import theme
+from icl_app.widgets.basics import explain
+
+BADGE_PX = 24
+TEXT_LEFT = 44
+
+
+@dataclass(frozen=True)
+class StepState:
+    kind: Literal["waiting", "ready", "busy", "done", "stale", "failed"]
+    text: str
+
+
+class StepButton(QAbstractButton):
+    def __init__(self, mark: str, title: str) -> None:
+        super().__init__(text=title, checkable=True, focusPolicy=Qt.FocusPolicy.TabFocus)
+        self.setAttribute(Qt.WidgetAttribute.WA_Hover)
+        self._mark = mark
+        self.state = StepState("waiting", "")
+
+    def show_state(self, state: StepState) -> None:
+        if state != self.state:
+            self.state = state
+            self.setAccessibleDescription(state.text)
+            explain(self, state.text)
+            self.update()
+
+    def sizeHint(self) -> QSize:
+        return QSize(170, 48)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        colours = theme.current()
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(QPen(QColor(colours.accent)) if self.hasFocus() else QPen(Qt.PenStyle.NoPen))
+            fill = colours.accent_soft if self.isChecked() else colours.hover if self.underMouse() else colours.card
+            painter.setBrush(QColor(fill))
+            painter.drawRoundedRect(QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5), 8, 8)
+            self._paint_badge(painter)
+            alert = {"stale": colours.warning, "failed": colours.error}.get(self.state.kind, colours.muted)
+            self._paint_line(painter, self.text(), 7, colours.text, _font(13, bold=True))
+            self._paint_line(painter, self.state.text, 24, alert, _font(11))
+
+    def _paint_badge(self, painter: QPainter) -> None:
+        colours = theme.current()
+        mark, ink, fill = {
+            "waiting": (self._mark, colours.muted, colours.hover),
+            "ready": (self._mark, "white", colours.accent_fill),
+            "busy": ("…", "white", colours.accent_fill),
+            "done": ("✓", colours.good, colours.good_soft),
+            "stale": ("!", colours.warning, colours.warning_soft),
+            "failed": ("!", colours.error, colours.error_soft),
+        }[self.state.kind]
+        badge = QRectF(10, (self.height() - BADGE_PX) / 2, BADGE_PX, BADGE_PX)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(QColor(fill))
+        painter.drawEllipse(badge)
+        painter.setPen(QColor(ink))
+        painter.setFont(_font(12, bold=True))
+        painter.drawText(badge, Qt.AlignmentFlag.AlignCenter, mark)
+
+    def _paint_line(self, painter: QPainter, text: str, top: int, colour: str, font: QFont) -> None:
+        painter.setFont(font)
+        painter.setPen(QColor(colour))
+        box = QRectF(TEXT_LEFT, top, self.width() - TEXT_LEFT - 4, 17)
+        fitted = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, int(box.width()))
+        painter.drawText(box, Qt.AlignmentFlag.AlignVCenter, fitted)
+
+
+def _font(size_px: int, *, bold: bool = False) -> QFont:
+    font = QFont(theme.font())
+    font.setPixelSize(size_px)
+    font.setWeight(QFont.Weight.DemiBold if bold else QFont.Weight.Normal)
+    return font

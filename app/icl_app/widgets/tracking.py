@@ -1,0 +1,72 @@
+"""Runs, finished or in progress, as traces."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from icl_app.units import Unit, Units
+from icl_app.widgets.plot import Plot
+from icl_app.widgets.plot_row import Trace
+from icl_core.signals import Capture, Samples
+from icl_core.signals.methods import colour
+
+UNSCORED_COLOUR = colour("measured")
+Recording = Capture | Samples
+
+
+class LiveRuns:
+    """The latest run of each name, growing as samples arrive."""
+
+    def __init__(self) -> None:
+        self.runs: dict[str, Samples] = {}
+        self.latest = ""
+        self.fresh = False
+
+    def add(self, name: str, samples: Samples) -> None:
+        if not len(samples.time_s):
+            return
+        earlier = self.runs.get(name)
+        if earlier is not None and name == self.latest and samples.time_s[0] > earlier.time_s[-1]:
+            samples = Samples(*map(np.concatenate, zip(earlier, samples, strict=True)))
+        self.runs[name], self.latest, self.fresh = samples, name, True
+
+
+class TrackingPlot(Plot):
+    """Velocity, tracking error and current."""
+
+    def __init__(self, empty: str, *, error: bool = True) -> None:
+        super().__init__({"velocity": 1, "error": 1, "current": 1} if error else {"velocity": 1, "current": 1}, empty)
+        self._traces_of: dict[str, tuple[Recording, list[Trace]]] = {}
+
+    def show_runs(
+        self, runs: Mapping[str, tuple[str, Recording]], units: Units, *, live_s: float | None = None
+    ) -> None:
+        """`runs` holds a colour and a recording for each legend entry; `live_s` is the length of a run in progress."""
+        effort = next((run.effort_unit for _, run in runs.values() if isinstance(run, Capture)), "A")
+        self.set_axes(velocity=("Velocity", units.speed), current=current_axis(effort))
+        if "error" in self.rows:
+            self.set_axes(error=("Error", units.speed))
+        known, self._traces_of = self._traces_of, {}
+        for name, (ink, run) in runs.items():  # unchanged traces keep their arrays, and so are not drawn anew
+            self._traces_of[name] = known[name] if name in known and known[name][0] is run else (run, _traces(name, ink, run))
+        traces = [trace for _, each in self._traces_of.values() for trace in each]
+        span = None
+        if runs:
+            longest = max((run for _, run in runs.values()), key=lambda run: run.time_s[-1])
+            if longest.target_velocity_rad_s is not None:
+                traces.insert(0, Trace("velocity", "Target", colour("target"), longest.time_s, longest.target_velocity_rad_s, "dashed"))
+            if live_s is not None:
+                start_s = round(float(longest.time_s[0]), 1)
+                span = (start_s, start_s + max(live_s, float(np.floor(longest.time_s[-1] - start_s + 0.9))))
+        self.draw(traces, live_span=span)
+
+
+def current_axis(effort_unit: str) -> tuple[str, Unit]:
+    return "Current" if effort_unit == "A" else "Effort", Unit(effort_unit)
+
+
+def _traces(name: str, ink: str, run: Recording) -> list[Trace]:
+    signals = {"velocity": run.velocity_rad_s, "current": run.iq_a}
+    if run.target_velocity_rad_s is not None:
+        signals["error"] = run.target_velocity_rad_s - run.velocity_rad_s
+    return [Trace(row, name, ink, run.time_s, values) for row, values in signals.items()]

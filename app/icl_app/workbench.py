@@ -1,0 +1,192 @@
+"""What the pages share: the document, the drive, the model's results and the one job in progress."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from icl_app.analyst import Analysis, Analyst, Derived, Prediction, analyse, predict
+from icl_app.document import Document
+from icl_app.settings import Settings
+from icl_app.units import Units
+from icl_app.workers import Task, Worker
+from icl_core.errors import IclError
+from icl_core.files.recovery import Autosave
+from icl_core.jobs import Job, Progress
+from icl_core.signals.moves import MOVES, preset
+from icl_core.workflow import models
+from icl_core.workflow.session import Session
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Activity:
+    page: str
+    progress: Progress
+    moves: bool  # the motor may run
+
+
+class Workbench(QObject):
+    changed = Signal()
+    progressed = Signal(object)
+    document_replaced = Signal()
+    page_requested = Signal(str)
+    trouble = Signal(object)  # an IclError that belongs to no page
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.settings = Settings()
+        self.document = Document()
+        self.session: Session | None = None
+        self.limits_edited = False  # the form differs from what the drive has been given
+        self.model = models.active_model()
+        self.activity: Activity | None = None
+        self.worker = Worker("job", self)
+        self.saver = Worker("saver", self)
+        self.analyst = Analyst(self)
+        self.analysis: Derived[Analysis] = self.analyst.derived()
+        self.prediction: Derived[Prediction] = self.analyst.derived()
+        self._autosave = Autosave()
+        self.analyst.updated.connect(self.refresh)
+
+    @property
+    def units(self) -> Units:
+        return Units.of(self.settings.text("unit", "rpm"), self.document.lead_m)
+
+    def use_unit(self, speed: str) -> None:
+        self.settings.setValue("unit", speed)
+        self.refresh()
+
+    def open(self, document: Document) -> None:
+        self.forget_autosave()
+        self.document = document
+        self.analysis.forget()
+        self.prediction.forget()
+        self.document_replaced.emit()
+        self.refresh()
+
+    def edited(self, *, keep: bool = False) -> None:
+        """Note a change to the document. With `keep`, it is on disk at once, in case of a crash."""
+        self.document.modified = True
+        if keep:
+            project, path = self.document.snapshot(), self.document.path
+            self.saver.submit(Task(lambda _: self._autosave.save(project, path), failed=self.trouble.emit))
+        self.refresh()
+
+    def forget_autosave(self) -> None:
+        self.saver.submit(Task(lambda _: self._autosave.discard()))
+
+    def refresh(self) -> None:
+        self._derive()
+        self.changed.emit()
+        self.analyst.proceed()
+
+    def start(self, activity: Activity, task: Task[Any], *, needs_libraries: bool = True) -> None:
+        """Only one job runs at a time, which also keeps finetuning from ever overlapping a motor run."""
+        if self.activity:
+            return
+        log.info(activity.progress.stage)
+
+        def work(job: Job) -> object:
+            while needs_libraries and not self.analyst.libraries_loaded.wait(0.05):
+                job.report("Loading the model…")
+            job.report(first_stage)
+            return task.work(job)
+
+        def progress(update: Progress) -> None:
+            activity.progress = update
+            self.progressed.emit(update)
+            task.progress(update)
+
+        def finish(callback: Any, outcome: object) -> None:
+            self.activity = None
+            try:
+                callback(outcome)
+            finally:
+                self.refresh()
+
+        first_stage, self.activity = activity.progress.stage, activity
+        done, failed = partial(finish, task.done), partial(finish, task.failed)
+        self.worker.submit(replace(task, work=work, done=done, failed=failed, progress=progress))
+        self.refresh()
+
+    def stop(self) -> None:
+        """Stop the motor and whatever else is in progress."""
+        log.info("Stop")
+        self.worker.cancel()
+        if self.session:
+            self.session.stop()
+
+    def shut_down(self, *, keep_autosave: bool) -> None:
+        self.stop()
+        self.worker.shut_down()
+        try:
+            if self.session:
+                self.session.close()
+        except IclError as error:
+            log.warning("Closing the drive: %s", error)
+        self.session = None
+        self.saver.shut_down()
+        if not keep_autosave:
+            self._autosave.discard()
+        self.settings.sync()
+        self.analyst.worker.shut_down()
+
+    def why_not_move(self) -> str | None:
+        """What must happen before the motor may run."""
+        session = self.session
+        if session is None:
+            return "Connect a drive first."
+        if not session.status.connected:
+            return "The link to the drive is lost. Reconnect on the Connect page."
+        if session.info.problems:
+            return "Correct the drive's set-up on the Connect page first."
+        if not session.has_limits or self.limits_edited:
+            return "State and apply the limits on the Connect page first."
+        if session.needs_origin:
+            return "Confirm the origin on the Connect page first."
+        return None if session.report else "Run the check on the Connect page first."
+
+    def why_no_analysis(self) -> str | None:
+        if not self.document.prompt:
+            return "Capture a chirp or import a log first."
+        return "The model is reading the capture…" if self.analysis.pending else self.analysis.problem or None
+
+    def why_no_prediction(self) -> str | None:
+        waiting = "Predicting…" if self.prediction.pending else self.prediction.problem
+        return self.why_no_analysis() or waiting or (None if self.prediction.value else "Choose a move on the Predict page.")
+
+    def why_not_play(self) -> str | None:
+        """What must happen before something that was learned from the captures may run on the drive."""
+        if why_not := self.why_not_move() or self.why_no_analysis():
+            return why_not
+        if self.document.prompt_is_foreign:
+            return "The capture is from another drive or set-up. Capture this one first."
+        unit = self.document.prompt[0].effort_unit
+        return None if unit == "A" else f"The log's effort is in {unit}, not amperes, so it cannot be played."
+
+    def _derive(self) -> None:
+        document, project = self.document, self.document.project
+        if not document.prompt:
+            self.analysis.forget()
+            self.prediction.forget()
+            return
+        inputs = (tuple(document.prompt), self.model, project.limits)
+        self.analysis.want(inputs, partial(analyse, *inputs))
+        analysis = self.analysis.value
+        if analysis is None:
+            self.prediction.forget()
+            return
+        project.model_hash = analysis.identification.model_hash
+        if document.move is None and document.view.move in MOVES:
+            bounds = (analysis.move_limits, analysis.move_acceleration_rad_s2)
+            project.moves[document.view.move] = preset(document.view.move, *bounds)
+        if (move := document.move) is None:
+            self.prediction.forget()
+            return
+        self.prediction.want((analysis.identification, move), partial(predict, analysis.identification, move))
+        if prediction := self.prediction.value:
+            project.tables.update(prediction.tables)
