@@ -1,8 +1,9 @@
 """Muon: momentum whose matrix updates are orthogonalised (Jordan et al., 2024).
 
-PyTorch's own works in bfloat16, which most CPUs only emulate.
+PyTorch's own always works in bfloat16, which many CPUs only emulate.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,30 +18,42 @@ _ADAM_RMS = 0.2  # updates get Adam's typical size, so that one learning rate se
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
         super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
+        self.dtype = dtype  # of the orthogonalisation
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
+            alike: dict[torch.Size, list[tuple[Tensor, Tensor, float]]] = defaultdict(list)
             for matrix in group["params"]:
                 if matrix.grad is None:
                     continue
-                momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
-                momentum.lerp_(matrix.grad, 1 - _MOMENTUM)
-                update = _orthogonalise(matrix.grad.lerp(momentum, _MOMENTUM))
+                if not (state := self.state[matrix]):
+                    state["momentum"] = torch.zeros_like(matrix)
+                state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
+                direction = matrix.grad.lerp(state["momentum"], _MOMENTUM)
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(update, alpha=group["lr"] * _ADAM_RMS * max(matrix.shape) ** 0.5)
+                rate = group["lr"] * _ADAM_RMS * max(matrix.shape) ** 0.5
+                for block, part in zip(_blocks(matrix), _blocks(direction), strict=True):
+                    alike[block.shape].append((block, part, rate))
+            for members in alike.values():
+                updates = _orthogonalise(torch.stack([part for _, part, _ in members]), self.dtype)
+                for (block, _, rate), update in zip(members, updates, strict=True):
+                    block.sub_(update, alpha=rate)
 
 
-def _orthogonalise(matrix: Tensor) -> Tensor:
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalise(matrix.T).T
-    if len(matrix) > _BLOCK_ROWS:
-        return torch.cat([_orthogonalise(block) for block in matrix.tensor_split(-(-len(matrix) // _BLOCK_ROWS))])
+def _blocks(matrix: Tensor) -> tuple[Tensor, ...]:
+    """Views that cover the matrix, none of them taller than wide."""
+    wide = matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
+    return wide.tensor_split(-(-len(wide) // _BLOCK_ROWS))
+
+
+def _orthogonalise(blocks: Tensor, dtype: torch.dtype) -> Tensor:
+    """(count, rows, columns), by Newton-Schulz iteration."""
     linear, cubic, quintic = _NEWTON_SCHULZ
-    matrix = matrix / (matrix.norm() + 1e-12)
+    result = (blocks / (torch.linalg.matrix_norm(blocks, keepdim=True) + 1e-12)).to(dtype)
     for _ in range(_ITERATIONS):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
-    return matrix
+        gram = result @ result.mT
+        result = torch.baddbmm(result, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), result, beta=linear)
+    return result.to(blocks.dtype)

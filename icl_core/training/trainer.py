@@ -39,10 +39,14 @@ class Schedule(Config):
     weight_decay: NonNegativeFloat = 0.01
     clip_norm: PositiveFloat = 1.0
     optimiser: Literal["adamw", "muon"] = "adamw"  # "muon" takes the weights of linear layers, and AdamW the rest
+    bfloat16: bool = False  # for Muon and the stage's large products; faster only on hardware that has it
     validations: int = Field(10, ge=1, le=_CURVE_POINTS)
     save_every_s: NonNegativeFloat = 30.0
     seed: NonNegativeInt = 0
     device: Literal["auto", "cpu", "cuda"] = "auto"
+
+    def mixed_precision(self, device: torch.device) -> torch.autocast:
+        return torch.autocast(device.type, torch.bfloat16, enabled=self.bfloat16)
 
 
 @dataclass
@@ -133,7 +137,7 @@ def _optimisers(model: nn.Module, schedule: Schedule) -> list[torch.optim.Optimi
     rate, decay = schedule.learning_rate, schedule.weight_decay
     optimisers: list[torch.optim.Optimizer] = []
     if matrices and schedule.optimiser == "muon":
-        optimisers.append(Muon(matrices, rate, decay))
+        optimisers.append(Muon(matrices, rate, decay, torch.bfloat16 if schedule.bfloat16 else torch.float32))
     elif matrices:
         optimisers.append(torch.optim.AdamW(matrices, rate, (0.9, 0.98), weight_decay=decay, fused=True))
     if others:

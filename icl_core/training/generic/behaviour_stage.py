@@ -26,7 +26,9 @@ _QUERY_TOKENS = (10, 30)  # queries are cropped to a length in this range, which
 
 
 class BehaviourStage(StageConfig):
-    schedule: Schedule = Schedule(steps=10_000, batch=32, learning_rate=2e-3, optimiser="muon")
+    schedule: Schedule = Schedule(
+        steps=28_000, batch=32, learning_rate=2e-3, weight_decay=0.03, optimiser="muon", bfloat16=True, validations=20
+    )
     corpus: CorpusConfig = CorpusConfig()
     model: BackboneConfig = BackboneConfig()
     codec: Path = Path("runs/codec/codec.safetensors")  # from stage 1; it brings its own config
@@ -122,8 +124,12 @@ def train_behaviour(config: BehaviourStage, run_dir: Path, job: Job) -> Trained:
         else:
             pairs = backbone.codec.tokens(indices[systems, prompts].to(device, torch.long))
             query = backbone.codec.tokens(indices[systems, queries, 0, start : start + count].to(device, torch.long))
-        z = backbone.embed(pairs[:, 0], pairs[:, 1])
-        predicted = backbone.decode(backbone.predict(z, query), count * HOP)
+        # A system's mirror image is a system too, and the codec is so nearly odd that tokens can simply be negated.
+        sign = torch.tensor(np.tile(rng.choice([-1, 1], len(systems) // 2), 2), device=device)[:, None, None]
+        with config.schedule.mixed_precision(device):
+            z = backbone.embed(sign * pairs[:, 0], sign * pairs[:, 1])
+            predicted = backbone.decode(backbone.predict(z, sign * query), count * HOP)
+        z, predicted = z.float(), sign[:, 0] * predicted.float()
         answer = as_tensor(training[systems, queries, 1, samples], device)
         error = rmse(predicted[:, unscored:], answer[:, unscored:]).mean()
         contrastive = contrastive_loss(z[: len(z) // 2], z[len(z) // 2 :], config.temperature)
