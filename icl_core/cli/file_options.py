@@ -13,7 +13,7 @@ from icl_core.errors import InputError
 
 if TYPE_CHECKING:
     from icl_core.files.options import ImportOptions
-    from icl_core.signals import Profile
+    from icl_core.signals import FeedforwardTable, Profile
     from icl_core.signals.units import Quantity
 
 Command = Callable[..., Any]
@@ -109,6 +109,24 @@ def load_target(path: Path, target_options: "ImportOptions") -> "Profile":
 
     with naming_flags(TARGET):
         return load_profile(path, target_options)
+
+
+def load_saved_table(path: Path) -> "FeedforwardTable":
+    """A table needs no flags, as icltune wrote it."""
+    from icl_core.files.load import load_table
+    from icl_core.files.options import Unsettled
+
+    try:
+        return load_table(path)
+    except Unsettled as unsettled:
+        raise InputError(f"{path} is not a table with the columns time_s, velocity_rad_s and iq_a.") from unsettled
+
+
+def naming_options(command: Command) -> Command:
+    notes = click.option("--notes", default="", help="Text to keep in a header, script or report.")
+    return click.option("--name", default="", help="Its title, and the prefix in C. Default: the file's name.")(
+        notes(command)
+    )
 
 
 def _with_flags(command: Command, keyword: str, prefix: str, fields: list[str]) -> Command:

@@ -38,7 +38,7 @@ class Log:
         """What the user must be told about the reading."""
         if not self.void_lines:
             return None
-        lines = ", ".join(map(str, self.void_lines[:LISTED])) + ", ..." * (len(self.void_lines) > LISTED)
+        lines = ", ".join(map(str, self.void_lines[:LISTED])) + " and later" * (len(self.void_lines) > LISTED)
         return f"{self.name}: left out {len(self.void_lines)} row(s) of nothing but NaN, at line {lines}."
 
     @property

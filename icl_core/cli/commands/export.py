@@ -1,0 +1,84 @@
+"""`icltune export`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from icl_core.cli.file_options import FILE, import_options, load_saved_table, model_option, naming_options, rate_option
+from icl_core.cli.output import json_option, print_json
+from icl_core.errors import InputError
+
+if TYPE_CHECKING:
+    from icl_core.files.options import ImportOptions
+    from icl_core.signals import Capture
+
+
+@click.command()
+@click.argument("table", type=FILE, required=False)
+@click.option("--out", type=FILE, required=True, help=".csv, .json, .mat, .npz, .h, .py or .html.")
+@click.option("--coefficients", is_flag=True, help="In place of a table: what serves any move, as .json or .h.")
+@click.option("--prompt", "prompts", type=FILE, multiple=True, help="The capture, for the chip's set-up and limits.")
+@click.option("--run", "runs", type=FILE, multiple=True, help="For the report: a run that `compare --out` saved.")
+@click.option("--gains", nargs=2, type=float, metavar="KP KI", help="In A·s/rad and A/rad. Default: the capture's.")
+@rate_option
+@naming_options
+@model_option
+@json_option
+@import_options
+def command(
+    table: Path | None,
+    out: Path,
+    coefficients: bool,
+    prompts: tuple[Path, ...],
+    runs: tuple[Path, ...],
+    gains: tuple[float, float] | None,
+    rate_hz: float | None,
+    name: str,
+    notes: str,
+    model: str | None,
+    as_json: bool,
+    options: "ImportOptions",
+) -> None:
+    """Write a saved TABLE in another format, or the machine's coefficients. Import options apply to --prompt."""
+    from icl_core.files.load import load_capture
+    from icl_core.signals import PiGains
+    from icl_core.workflow.export import export, export_coefficients
+    from icl_core.workflow.models import resolve_model
+    from icl_core.workflow.predict import identify
+
+    if coefficients == (table is not None) or (coefficients and not prompts):
+        raise InputError("Give either a table, or --coefficients with a capture as --prompt.")
+    inputs = [*prompts, *runs, *filter(None, [table])]
+    known = identify([load_capture(path, options) for path in prompts], resolve_model(model)) if prompts else None
+    pi = PiGains(*gains) if gains else None
+    if table:
+        notices = export(
+            out,
+            load_saved_table(table),
+            identification=known,
+            rate_hz=rate_hz,
+            runs=_by_method(runs),
+            gains=pi,
+            name=name,
+            notes=notes,
+            inputs=inputs,
+        )
+    elif known:
+        notices = export_coefficients(out, known, gains=pi, name=name, inputs=inputs)
+    for notice in notices:
+        click.echo(notice, err=True)
+    if as_json:
+        print_json({"out": str(out), "notices": notices})
+    else:
+        click.echo(f"Wrote {click.format_filename(out)}.")
+
+
+def _by_method(paths: tuple[Path, ...]) -> dict[str, list["Capture"]]:
+    from icl_core.files.load import load_capture
+
+    runs: dict[str, list[Capture]] = {}
+    for path in paths:
+        runs.setdefault(re.sub(r"-\d+$", "", path.stem), []).append(load_capture(path))
+    return runs

@@ -1,0 +1,128 @@
+"""`icltune predict`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from icl_core.cli.file_options import (
+    FILE,
+    import_options,
+    load_target,
+    model_option,
+    naming_options,
+    rate_option,
+    target_import_options,
+)
+from icl_core.cli.output import json_option, print_json
+
+if TYPE_CHECKING:
+    from icl_core.files.options import ImportOptions
+    from icl_core.signals import FeedforwardTable
+    from icl_core.workflow.predict import Identification
+
+TERMS = {
+    "inertia_a_s2_rad": ("Inertia", "{value:.3g} {unit}·s²/rad"),
+    "coulomb_a": ("Coulomb friction", "{value:.3g} {unit}"),
+    "viscous_a_s_rad": ("Viscous friction", "{value:.3g} {unit}·s/rad"),
+    "offset_a": ("Offset", "{value:.2g} {unit}"),
+    "delay_s": ("Delay", "{thousandths:.1f} ms"),
+}
+
+
+@click.command()
+@click.option("--prompt", "prompts", type=FILE, multiple=True, required=True, help="A capture; repeat it for several.")
+@click.option("--target", type=FILE, required=True, help="The move: times and target velocities.")
+@click.option("--out", type=FILE, required=True, help="The table: .csv, .json, .mat, .npz, .h, .py or .html.")
+@click.option(
+    "--method",
+    type=click.Choice(["icl", "icl-direct", "physics"]),
+    default="icl",
+    help="The model (default), the model without its solve head, or a fit of inertia and friction.",
+)
+@model_option
+@rate_option
+@naming_options
+@json_option
+@import_options
+@target_import_options
+def command(
+    prompts: tuple[Path, ...],
+    target: Path,
+    out: Path,
+    method: str,
+    model: str | None,
+    rate_hz: float | None,
+    name: str,
+    notes: str,
+    as_json: bool,
+    options: "ImportOptions",
+    target_options: "ImportOptions",
+) -> None:
+    """Predict the feedforward current for a move, from a capture of the machine."""
+    from icl_core.files.load import load_capture
+    from icl_core.files.options import ImportOptions
+    from icl_core.files.reading import naming
+    from icl_core.files.save import check_output
+    from icl_core.workflow.doubts import doubts
+    from icl_core.workflow.export import FORMATS, export
+    from icl_core.workflow.models import resolve_model
+    from icl_core.workflow.predict import identify
+
+    weights = resolve_model(model)
+    inputs = [*prompts, target, *filter(None, [weights])]
+    check_output(out, inputs, FORMATS)
+    captures = [load_capture(prompt, options) for prompt in prompts]
+    same_log = target in prompts and target_options == ImportOptions(**vars(options.axis))
+    move = load_target(target, options if same_log else target_options)
+    with naming(", ".join(map(str, prompts))):
+        known = identify(captures, weights)
+    table = known.table(move if rate_hz is None else move.resampled(rate_hz), method)
+    lines, result = _summary(known, table)
+    warnings = doubts(known, table)
+    notices = export(out, table, identification=known, rate_hz=rate_hz, name=name, notes=notes, inputs=inputs)
+
+    for line in [f"Warning: {warning}" for warning in warnings] + notices:
+        click.echo(line, err=True)
+    if as_json:
+        print_json({"out": str(out), **result, "warnings": warnings, "notices": notices})
+    else:
+        click.echo("\n".join([*lines, f"Wrote {click.format_filename(out)}."]))
+
+
+def _summary(known: "Identification", table: "FeedforwardTable") -> tuple[list[str], dict[str, object]]:
+    """What was learned and what is recommended, as lines and as JSON. Physics alone needs no model."""
+    from icl_core.signals.grade import grade
+
+    unit, peak, fit = table.effort_unit, float(abs(table.iq_a).max()), known.physics
+    levels = [grade(capture).level for capture in known.captures]
+    result: dict[str, object] = {
+        "method": table.method,
+        "model_hash": table.model_hash,
+        "rows": len(table),
+        "rate_hz": 1 / table.period_s,
+        "effort_unit": unit,
+        "peak_iq_a": peak,
+        "grades": levels,
+        "uncovered": [asdict(region) for region in known.uncovered(table)],
+        "physics": {term: getattr(fit, term) for term in TERMS},
+    }
+    rows = [
+        ("Capture", f"{len(capture):,} samples over {capture.duration_s:.3g} s, graded {level}")
+        for capture, level in zip(known.captures, levels, strict=True)
+    ]
+    advice = []
+    if table.method == "physics":
+        for term, (label, form) in TERMS.items():
+            rows.append((label, form.format(value=getattr(fit, term), thousandths=1e3 * getattr(fit, term), unit=unit)))
+    else:
+        learned, validation = known.learned, known.validation
+        rows += learned.rows(unit)
+        advice = [validation.sentence + " Run again with --method physics." * (validation.recommended == "physics")]
+        coupling = learned.coupling and learned.coupling._asdict()
+        result["learned"] = {term: getattr(learned, term) for term in TERMS} | {"coupling": coupling}
+        result |= {"recommended": validation.recommended, "held_out_rmse_a": asdict(validation)}
+    source = f"{table.method}, model {table.model_hash[:12]}" if table.model_hash else table.method
+    rows.append(("Table", f"{len(table):,} rows at {1 / table.period_s:.4g} Hz, peak {peak:.3g} {unit} ({source})"))
+    return [f"{label:<18}{text}" for label, text in rows] + advice, result

@@ -1,0 +1,57 @@
+"""Fill a template, so that a user's words stay text in C, Python and HTML."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import version
+
+import jinja2
+
+from icl_core.files.reading import PathLike
+from icl_core.storage import replacing
+
+MAX_IDENTIFIER = 24
+_PLAIN_IN_C = re.compile(rb"[A-Za-z0-9 .,:;()+=_-]")
+
+
+def write_template(path: PathLike, template: str, **values: object) -> None:
+    text = _environment().get_template(f"{template}.jinja").render(values, version=version("icltune"))
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="replace", newline="\n")
+
+
+def c_prefix(name: str) -> str:
+    """What every identifier of a header starts with, so that one program can include several."""
+    return "_".join(["icl", *re.findall("[a-z0-9]+", name.lower())])[:MAX_IDENTIFIER].rstrip("_")
+
+
+def _c_string(text: str) -> str:
+    """Octal escapes leave no quote, line break or trigraph."""
+    encoded = [bytes([byte]) for byte in text.encode(errors="replace")]
+    return '"' + "".join(b.decode() if _PLAIN_IN_C.match(b) else f"\\{b[0]:03o}" for b in encoded) + '"'
+
+
+def _c_float(value: float) -> str:
+    return f"{value if abs(value) > 1e-30 else 0:.7e}f"  # a compiler warns of anything that rounds to zero
+
+
+def _wrapped(values: Iterable[object]) -> str:
+    items = [f"{value}," for value in values]
+    per_line = max(112 // (max(map(len, items)) + 1), 1)
+    lines = (" ".join(items[start : start + per_line]) for start in range(0, len(items), per_line))
+    return textwrap.indent("\n".join(lines), "    ")
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("icl_core.files"),
+        autoescape=jinja2.select_autoescape(["html.jinja"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"c_string": _c_string, "c_float": _c_float, "python": ascii, "wrapped": _wrapped}
+    return environment

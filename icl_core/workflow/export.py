@@ -1,0 +1,196 @@
+"""Export: a table or the fitted coefficients, in the format that the file's extension names."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from icl_core.drive.units import MAX_OFFSET_A, ChipScale, limits_from_notes
+from icl_core.errors import InputError
+from icl_core.files.firmware import beyond_limits, save_header, save_script
+from icl_core.files.integer_table import IntegerTable, at_rate
+from icl_core.files.load import FLIPPED, IMPORT_NOTICE
+from icl_core.files.reading import PathLike
+from icl_core.files.rendering import c_prefix, write_template
+from icl_core.files.save import check_output, save_table
+from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains
+from icl_core.storage import replacing
+from icl_core.workflow.predict import Identification
+
+FORMATS = {
+    ".csv": "CSV table",
+    ".json": "JSON",
+    ".mat": "MATLAB",
+    ".npz": "NumPy",
+    ".h": "C header with a player",
+    ".py": "pytrinamic script",
+    ".html": "HTML report",
+}
+COEFFICIENT_FORMATS = {".json": "Coefficients as JSON", ".h": "Coefficients as a C header"}
+COEFFICIENTS_VERSION = 1
+RATE_TOLERANCE = 1.05  # a link's rate is measured, and varies about this much between connections
+COARSE_COUNTS = 50  # a peak velocity of fewer counts is visibly a staircase
+
+
+def export(
+    path: PathLike,
+    table: FeedforwardTable,
+    *,
+    identification: Identification | None = None,
+    rate_hz: float | None = None,
+    runs: Mapping[str, Sequence[Capture]] | None = None,
+    limits: Limits | None = None,
+    gains: PiGains | None = None,
+    name: str = "",
+    notes: str = "",
+    inputs: Iterable[PathLike] = (),
+) -> list[str]:
+    """Write the table, and return what the user should be told.
+
+    The chip's set-up comes from the identification's capture, as do the limits and gains unless they are given.
+    A script's rate defaults to the one that the capture's link achieved. `runs`, by method, go into a report.
+    """
+    suffix, name = check_output(path, inputs, FORMATS), name or Path(path).stem
+    limits, gains = limits or limits_from_notes(_recorded(identification)), gains or _found_gains(identification)
+    if suffix == ".py":
+        return _export_script(path, table, identification, rate_hz, limits, gains, name, notes)
+    table = at_rate(table, rate_hz)
+    notices = _table_notices(table, limits) + _flip_notices(identification)
+    if suffix == ".h":
+        integers = IntegerTable.of(table, recorded_scale(identification))
+        save_header(path, integers, name, notes)
+        return notices + _header_notices(integers)
+    if suffix == ".html":
+        from icl_core.workflow.report import write_report
+
+        write_report(path, table, identification, runs or {}, limits, gains, name, notes, notices)
+    else:
+        save_table(path, table)
+    return notices
+
+
+def _export_script(
+    path: PathLike,
+    table: FeedforwardTable,
+    identification: Identification | None,
+    rate_hz: float | None,
+    limits: Limits | None,
+    gains: PiGains | None,
+    name: str,
+    notes: str,
+) -> list[str]:
+    if not (identification and limits and gains and recorded_scale(identification)):
+        raise InputError(
+            "A script needs the chip's set-up and the limits, which only a capture recorded by icltune holds. "
+            "Use one as the prompt, or export the C header."
+        )
+    link_hz = link_rate_hz(identification)
+    integers = _integers(table, rate_hz or min(1 / table.period_s, link_hz), identification)
+    save_script(path, integers, limits, identification.physics, gains, name, notes)
+    played_hz = 1e6 / integers.period_us
+    notices = [f"The script plays {played_hz:.4g} rows a second, and moves the machine when it is run."]
+    if played_hz > RATE_TOLERANCE * link_hz:
+        notices.append(
+            f"The capture's link carried only {link_hz:.0f} rows a second, so this needs a faster one."
+        )
+    return notices
+
+
+def quantised(
+    table: FeedforwardTable, rate_hz: float | None = None, identification: Identification | None = None
+) -> FeedforwardTable:
+    """The table as a header or a script at this rate would play it."""
+    return _integers(table, rate_hz, identification).as_table()
+
+
+def recorded_scale(identification: Identification | None) -> ChipScale | None:
+    return ChipScale.from_notes(_recorded(identification))
+
+
+def link_rate_hz(identification: Identification) -> float:
+    """The rows a second that the capture's link carried."""
+    noted = _recorded(identification).get("rate_hz")  # a chirp may read more often than a table can be written
+    return float(noted) if isinstance(noted, int | float) else 1 / identification.captures[0].period_s
+
+
+def export_coefficients(
+    path: PathLike,
+    identification: Identification,
+    *,
+    gains: PiGains | None = None,
+    name: str = "",
+    inputs: Iterable[PathLike] = (),
+) -> list[str]:
+    """Write what serves moves that are not known in advance, and return what the user should be told."""
+    suffix = check_output(path, inputs, COEFFICIENT_FORMATS)
+    found = coefficients(identification, gains) | {"name": name or Path(path).stem}
+    if suffix == ".h":
+        write_template(path, "coefficients.h", p=c_prefix(found["name"]), groups=found, **found)
+    else:
+        with replacing(path) as scratch:
+            scratch.write_text(json.dumps(found, indent=1) + "\n", encoding="utf-8")
+    unknown = "The capture does not hold the chip's set-up, so the chip's own gains are left out."
+    return ([] if found["chip"] else [unknown]) + _flip_notices(identification)
+
+
+def coefficients(identification: Identification, gains: PiGains | None = None) -> dict[str, Any]:
+    learned, physics = identification.learned, identification.physics
+    gains, chip = gains or _found_gains(identification), None
+    if scale := recorded_scale(identification):
+        gain, shift = scale.acceleration_feedforward(learned.inertia_a_s2_rad)
+        chip = {"ACCELERATION_FF_GAIN": gain, "ACCELERATION_FF_SHIFT": shift}
+        chip |= scale.gains_to_chip(gains).by_name if gains else {}
+    terms = ("inertia_a_s2_rad", "viscous_a_s_rad", "coulomb_a", "offset_a", "delay_s")
+    return {
+        "version": COEFFICIENTS_VERSION,
+        "model_hash": identification.model_hash,
+        "effort_unit": identification.captures[0].effort_unit,
+        "coefficients": {term: float(getattr(learned, term)) for term in terms}
+        | {"lead_s": float(learned.delay_s + physics.current_lag_s)},
+        "friction": {"speed_rad_s": learned.speed_rad_s.tolist(), "friction_a": learned.friction_a.tolist()},
+        "coupling": learned.coupling and learned.coupling._asdict(),
+        "physics": {term: getattr(physics, term) for term in terms},
+        "pi": gains and {term: float(value) for term, value in asdict(gains).items()},
+        "chip": chip,
+    }
+
+
+def _recorded(identification: Identification | None) -> Mapping[str, str | int | float]:
+    return identification.captures[0].notes if identification else {}
+
+
+def _found_gains(identification: Identification | None) -> PiGains | None:
+    return identification.captures[0].gains if identification else None
+
+
+def _integers(table: FeedforwardTable, rate_hz: float | None, identification: Identification | None) -> IntegerTable:
+    return IntegerTable.of(at_rate(table, rate_hz), recorded_scale(identification))
+
+
+def _flip_notices(identification: Identification | None) -> list[str]:
+    return [FLIPPED] if FLIPPED in str(_recorded(identification).get(IMPORT_NOTICE)) else []
+
+
+def _table_notices(table: FeedforwardTable, limits: Limits | None) -> list[str]:
+    if table.effort_unit != "A":
+        return [f"The table's effort is in {table.effort_unit}, as in the capture, so icltune cannot play it."]
+    return beyond_limits(table, limits) if limits else []
+
+
+def _header_notices(table: IntegerTable) -> list[str]:
+    notices = []
+    if table.scale is None:
+        notices.append("The capture does not hold a chip's set-up, so the header's velocity is in mrad/s.")
+        if (peak_a := abs(table.source.iq_a).max()) > MAX_OFFSET_A:
+            notices.append(
+                f"The table needs {peak_a:.3g} A, which exceeds the {MAX_OFFSET_A} A of a TMC9660's TORQUE_OFFSET. "
+                "It is not clipped: for that chip, lower the move's acceleration."
+            )
+    if 0 < table.peak_velocity < COARSE_COUNTS:
+        notices.append(f"The peak velocity is only {table.peak_velocity} counts, so rounding it is coarse. Verify it.")
+    if table.source.method == "imported":
+        notices.append("A CSV table names no model, so the header has no model hash. A .json or .npz table keeps it.")
+    if not table.from_rest_to_rest:
+        notices.append("The move starts or ends in motion, so the header's player adds a ramp there, and travel.")
+    return notices

@@ -1,0 +1,72 @@
+"""Verify: play what would be shipped, beside the table that it was rounded from."""
+
+from dataclasses import dataclass
+
+from icl_core.control.metrics import measure
+from icl_core.drive.units import ChipScale
+from icl_core.errors import InputError
+from icl_core.files.integer_table import IntegerTable, at_rate
+from icl_core.jobs import SILENT, Job
+from icl_core.signals import Capture, FeedforwardTable, PiGains
+from icl_core.workflow.caution import try_gently
+from icl_core.workflow.export import RATE_TOLERANCE, recorded_scale
+from icl_core.workflow.player import Player
+from icl_core.workflow.predict import Identification
+
+NOTICEABLE = 1.25  # times the reference's error; single runs differ by less
+
+
+@dataclass(frozen=True)
+class Verification:
+    table: FeedforwardTable  # quantised, at the chosen rate
+    run: Capture
+    reference_run: Capture  # of the unrounded table, as fast as the link allows
+
+    @property
+    def rmse_rad_s(self) -> float:
+        return measure(self.run).rmse_rad_s
+
+    @property
+    def reference_rmse_rad_s(self) -> float:
+        return measure(self.reference_run).rmse_rad_s
+
+    @property
+    def sentence(self) -> str:
+        worse = self.rmse_rad_s > NOTICEABLE * self.reference_rmse_rad_s
+        return (
+            f"At {1 / self.table.period_s:.4g} Hz the quantised table tracks with {self.rmse_rad_s:.3g} rad/s RMS, "
+            f"against {self.reference_rmse_rad_s:.3g} for the original ({self.run.source}). "
+            + ("A higher rate would track better." if worse else "Little or nothing is lost.")
+        )
+
+    def as_json(self) -> dict[str, object]:
+        errors = {"quantised": self.rmse_rad_s, "original": self.reference_rmse_rad_s}
+        return {"source": self.run.source, "rate_hz": 1 / self.table.period_s, "rmse_rad_s": errors}
+
+
+def verify(
+    player: Player,
+    table: FeedforwardTable,
+    rate_hz: float | None = None,
+    *,
+    identification: Identification | None = None,
+    scale: ChipScale | None = None,
+    gains: PiGains | None = None,
+    job: Job = SILENT,
+) -> Verification:
+    """Run the table as `export` would write it at `rate_hz`, which by default is the table's own.
+
+    It is rounded to the units of `scale`, or else to those of the chip that the identification's capture came from.
+    """
+    shipped = IntegerTable.of(at_rate(table, rate_hz), scale or recorded_scale(identification)).as_table()
+    if 1 / shipped.period_s > RATE_TOLERANCE * player.rate_hz:
+        raise InputError(
+            f"This link plays {player.rate_hz:.0f} rows a second, so it cannot verify {1 / shipped.period_s:.4g} Hz. "
+            f"Verify at {int(player.rate_hz)} Hz or less, or use a faster link."
+        )
+    reference = at_rate(table, min(player.rate_hz, 1 / table.period_s))
+    try_gently(player, [shipped], gains, job)
+    job.report("Running the original table", 0.0)
+    reference_run = player.play(reference, gains=gains, name=table.method, job=job)
+    job.report("Running the quantised table", 0.5)
+    return Verification(shipped, player.play(shipped, gains=gains, name="quantised", job=job), reference_run)
