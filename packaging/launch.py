@@ -50,7 +50,8 @@ def pip_install(environment: Path, *arguments: str) -> None:
 def torch_versions(environment: Path, *options: str) -> list[str]:
     """The versions of torch that pip can install in this environment, newest first."""
     command = pip_command(environment, "index", "versions", "torch", *options)
-    listing = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout
+    variables = os.environ | {"PIP_QUIET": "0"}  # a pip that is configured to be quiet lists nothing
+    listing = subprocess.run(command, env=variables, capture_output=True, errors="replace", check=False).stdout
     found = re.search(r"^Available versions: (.+)$", listing, re.MULTILINE)
     return found[1].strip().split(", ") if found else []
 

@@ -81,7 +81,7 @@ class Checkout:
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     checkout = Checkout(tmp_path_factory.mktemp("launch"), ["2.6.0", "2.5.0+cpu", "2.4.0+cpu"], ["2.9.0+cpu"])
-    checkout.first = checkout.launch("demo", "--out", "a folder")
+    checkout.first = checkout.launch("demo", "--out", "a folder", PIP_QUIET="1")
     return checkout
 
 
