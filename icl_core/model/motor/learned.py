@@ -36,6 +36,7 @@ class Learned:
     coulomb_a: float
     viscous_a_s_rad: float  # the slope from the Coulomb level to the curve at the capture's peak speed
     coupling: Coupling | None
+    presliding_rad: float
 
     def rows(self, unit: str = "A") -> list[tuple[str, str]]:
         rows = [
@@ -92,4 +93,5 @@ def describe(prompt: Prompt, features: Features, weights: Array) -> Learned:
         float(coulomb),
         float(viscous / prompt.speed_rad_s),
         coupling(features.shape, prompt),
+        math.exp(features.shape.entries[load.LOG_PRESLIDING]) * prompt.speed_rad_s / prompt.band_hz,
     )
