@@ -53,7 +53,7 @@ def loop_weights(prompt: Prompt) -> Array:
 def fit_physics(prompt: Prompt, *, check: bool = True) -> PhysicsFit:
     """Both sides pass the same zero-phase low-pass: above the excited band, noise would bias the fit.
 
-    With `check`, raises `CaptureError` if the motion explains none of the current, or the sign of one of them is reversed.
+    With `check`, raises `CaptureError` if the motion explains none of the current, or a sign is reversed.
     """
     low_pass = loop_weights(prompt)[:, None]
     terms = low_pass * prompt.spectrum(_terms(prompt.step_velocity, prompt.acceleration, REST_SHARE))
