@@ -55,7 +55,9 @@ def _decoded(path: Path) -> str:
     if (lines := data.count(b"\n")) > MAX_ROWS + HEAD_ROWS:
         check_size(rows=lines - 1)
     # A table of numbers looks like noise to the library's test for prose, so that test is switched off.
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=float("inf")).best()
+    # Nor can prose vouch for an encoding, but valid UTF-8 is never an accident, unless its NULs show it to be UTF-16.
+    matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=float("inf"))
+    decoded = max(matches, key=lambda match: "utf_8" in match.could_be_from_charset and 0 not in data, default=None)
     if decoded is None:
         raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV (UTF-8).")
     return str(decoded).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")

@@ -11,6 +11,8 @@ from icl_core.signals import units
 
 Role = Literal["time", "velocity", "target", "position", "current", "effort", "feedforward", "spread"]
 
+EITHER = " or "  # joins the units of a column whose header rows disagree
+
 # Efforts that are not amperes. They are kept as they are, so this list needs no factors.
 _EFFORT_UNITS = re.compile(
     r"[mk]?n[ .*·-]?m|n[ .*·-]?[cm]m|k?n|m?v|volts?|%|‰|percent|p\.?u\.?|counts?|pwm|m?a[ _]?rms|(oz|lbf?)[ .-]?(in|ft)"
@@ -44,7 +46,7 @@ def is_effort_unit(text: str) -> bool:
 def agreed_unit(stated: list[str]) -> str | None:
     """The unit that a column's header rows give. If they disagree it is no unit, and the user is asked."""
     known = {_size(unit): unit for unit in stated if is_unit(unit)}
-    return " or ".join(known.values()) or next(iter(stated), None)
+    return EITHER.join(known.values()) or next(iter(stated), None)
 
 
 def _size(unit: str) -> tuple[str, float]:
@@ -78,7 +80,7 @@ def split_unit(label: str) -> tuple[str, str | None]:
 
 def role_of(label: str) -> Role | None:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", split_unit(label)[0]).casefold()
-    words = set(re.findall(r"[^\W\d_]+", re.sub(r"\bi[ _]q\b", "iq", name)))
+    words = set(re.findall(r"[^\W\d_]+", re.sub(r"\bi[ _]q\b|\bq[ _-]axis\b", "iq", name)))
     if words & _OTHER_SIGNAL:
         return None
     if words in ({"t"}, {"feedforward"}, {"iq", "std"}, {"effort", "std"}):

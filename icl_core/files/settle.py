@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from icl_core.errors import InputError
 from icl_core.files.columns import Column, Log, listing
-from icl_core.files.headings import Role, is_effort_unit, role_of
+from icl_core.files.headings import EITHER, Role, is_effort_unit, role_of
 from icl_core.files.options import ImportOptions, Question
 from icl_core.files.reading import naming
 from icl_core.signals import units
@@ -83,5 +83,9 @@ class _Form:
     def _stated_unit(self, column: Column, quantity: units.Quantity) -> str | None:
         if quantity == "current" and column.name.partition(" [")[0] == "effort":  # as we write it ourselves
             return self.log.about.effort_unit if self.log.about and not column.unit else column.unit
-        unit = column.unit or ""
-        return unit if units.is_unit(unit, quantity) or (quantity == "current" and is_effort_unit(unit)) else None
+        fitting = [
+            unit
+            for unit in (column.unit or "").split(EITHER)
+            if units.is_unit(unit, quantity) or (quantity == "current" and is_effort_unit(unit))
+        ]
+        return fitting[0] if len(fitting) == 1 else None

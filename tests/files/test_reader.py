@@ -76,6 +76,7 @@ def test_a_file_as_people_save_it_equals_the_clean_one(
         "%a title\n%Date:,29/04/2021\n%t,velocity,current\n%[s],[rad/s],[A]\n" + body("{},{},{};\n"),
         'Time (s),"Speed\n(rad/s)",Iq (A),State\n' + body("{},{},{},run\n") + "End of log\n",
         "Time S,Velocity Rad S,Iq A,\n" + body("{},{},{},\n").replace("-", "−"),
+        "time_s,velocity_rad_s,q-axis [A],d-axis [A]\ns,s,A,A\n" + body("{},{},{},0\n"),
         ",t / s,Current speed in rad/s,I_q (A),Id (A),Speed error [rpm]\n" + body("7,{},{},{},0,1\n"),
     ],
 )
@@ -99,6 +100,12 @@ def test_other_layouts(written, text):
 )
 def test_speed_units(written, heading, options, size):
     assert_is_sample(load_capture(written(f"time_s,{heading},iq_a\n" + body()), **options), speed=size)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
+def test_one_typeset_character_does_not_change_the_encoding(written, encoding):
+    path = written("Time [ms],Speed [rad/s]\n0,0\n250,0\n500,1200.5\n2000,−300\n3000,0\n", encoding=encoding)
+    assert list(load_profile(path).velocity_rad_s) == [0, 0, 1200.5, -300, 0]
 
 
 def test_milliseconds_and_milliamperes(written):
