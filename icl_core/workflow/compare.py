@@ -12,10 +12,9 @@ from icl_core.signals.methods import Run, label
 from icl_core.workflow.caution import try_gently
 from icl_core.workflow.player import Player
 from icl_core.workflow.predict import Identification
-from icl_core.workflow.tune import tune
+from icl_core.workflow.tune import TUNED, tune
 
 DEFAULT_METHODS = ("pi", "physics", "icl")
-TUNED = "pi-tuned"
 MOST_REPEATS = 100
 
 

@@ -26,7 +26,7 @@ RATE_HZ = 160.0  # a direct UART
 RATE_RANGE_HZ = (20.0, 1000.0)
 HEADROOM = 2.0  # where no limits are stated, they are this many times what the capture reached
 STRIBECK_SHARES = np.geomspace(0.01, 0.3, 12)  # of the peak speed
-PRESLIDING_S = 5e-4  # a typical presliding distance, as the time that it takes at the peak speed
+STIFFEST_GRIP_S2 = 1e-5  # presliding distance over the deceleration by friction; the time step allows no less
 STEPS_PER_RESONANCE = 40
 
 
@@ -74,11 +74,15 @@ def identified_player(
     )
 
 
-def pi_current(identification: Identification, profile: Profile, gains: PiGains | None = None) -> Capture:
-    """What the PI alone would do on the identified machine, without noise."""
+def quiet_run(identification: Identification, table: FeedforwardTable, gains: PiGains | None = None) -> Capture:
+    """What a table would do on the identified machine, without noise."""
     rig = identified_rig(identification)
-    quiet = replace(rig, sensors=Sensors(filter_delay_s=rig.sensors.filter_delay_s))
-    return simulate(quiet, FeedforwardTable.without_feedforward(profile), gains=gains)
+    return simulate(replace(rig, sensors=Sensors(filter_delay_s=rig.sensors.filter_delay_s)), table, gains=gains)
+
+
+def pi_current(identification: Identification, profile: Profile, gains: PiGains | None = None) -> Capture:
+    """What the PI alone would do there."""
+    return quiet_run(identification, FeedforwardTable.without_feedforward(profile), gains)
 
 
 _RIGS: WeakKeyDictionary[Identification, Rig] = WeakKeyDictionary()
@@ -111,6 +115,8 @@ def _rig(identification: Identification) -> Rig:
             load_friction_share=float(np.clip(coupling.load_friction_share, 0, 1)),
         )
         loop_rate_hz = max(loop_rate_hz, STEPS_PER_RESONANCE * coupling.resonance_hz)
+    least_rad = STIFFEST_GRIP_S2 * plant.coulomb_nm / plant.motor_inertia_kg_m2
+    plant = plant._replace(presliding_rad=max(learned.presliding_rad, least_rad))
     sensors = Sensors(
         filter_delay_s=max(float(learned.delay_s), 0.0), speed_noise_rad_s=noise_level(capture.velocity_rad_s)
     )
@@ -135,7 +141,6 @@ def _with_friction(plant: Plant, speed_rad_s: Array, friction_a: Array) -> Plant
         asymmetry=(ahead - back) / (2 * coulomb) if coulomb else 0.0,
         breakaway=breakaway / coulomb if coulomb else 0.0,
         stribeck_rad_s=stribeck * peak_rad_s,
-        presliding_rad=PRESLIDING_S * peak_rad_s,
         viscous_nm_s_rad=viscous / peak_rad_s,
         drag_nm_s2_rad2=drag / peak_rad_s**2,
     )

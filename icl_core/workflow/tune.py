@@ -10,11 +10,13 @@ from icl_core.drive.errors import RunAborted
 from icl_core.drive.units import ChipScale
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import Capture, FeedforwardTable, PiGains, Samples
+from icl_core.signals.methods import Run
 from icl_core.signals.moves import preset
 from icl_core.workflow.caution import TRIAL
 from icl_core.workflow.coverage import covered
 from icl_core.workflow.player import Player
 
+TUNED = "pi-tuned"
 STEPS = (0.25, 0.5, 1.0)  # of the proposed kp; each doubles it, so that an instability is met while it is mild
 WORTH_A_STEP = 1.3  # times the kp found
 GENTLE = 0.5  # of the capture's acceleration
@@ -24,9 +26,16 @@ GENTLE = 0.5  # of the capture's acceleration
 class Tuning:
     design: PiDesign
     found: PiGains
-    before_rmse_rad_s: float
-    after_rmse_rad_s: float | None  # None if the trial oscillated
+    runs: tuple[Run, ...]  # under the gains found and, unless the loop oscillated, under the proposed ones
     scale: ChipScale | None
+
+    @property
+    def before_rmse_rad_s(self) -> float:
+        return measure(self.runs[0].capture).rmse_rad_s
+
+    @property
+    def after_rmse_rad_s(self) -> float | None:
+        return measure(self.runs[1].capture).rmse_rad_s if len(self.runs) > 1 else None
 
     @property
     def accepted(self) -> bool:
@@ -87,18 +96,17 @@ def tune(
 
     job.report("Running the gains found", 0.0)
     stable = player.play(table, name=TRIAL, job=job)
-    after_rmse_rad_s = None
+    tried = None
     for done, step in enumerate(steps, start=1):
         job.report(f"Trying {step:.0%} of the proposed gain", done / (len(steps) + 1))
-        after_rmse_rad_s = _guarded_rmse_rad_s(player, table, PiGains(step * kp, step**2 * ki), stable, job)
-        if after_rmse_rad_s is None:
+        if (tried := _guarded_run(player, table, PiGains(step * kp, step**2 * ki), stable, job)) is None:
             break
-    return Tuning(design, found, measure(stable).rmse_rad_s, after_rmse_rad_s, ChipScale.from_notes(stable.notes))
+    runs = [Run("pi", table, stable)] + ([] if tried is None else [Run(TUNED, table, tried)])
+    return Tuning(design, found, tuple(runs), ChipScale.from_notes(stable.notes))
 
 
-def _guarded_rmse_rad_s(
-    player: Player, table: FeedforwardTable, gains: PiGains, stable: Capture, job: Job
-) -> float | None:
+def _guarded_run(player: Player, table: FeedforwardTable, gains: PiGains, stable: Capture, job: Job) -> Capture | None:
+    """None if the loop oscillated."""
     guard = OscillationGuard(stable)
 
     def watch(name: str, samples: Samples) -> None:
@@ -106,7 +114,7 @@ def _guarded_rmse_rad_s(
         guard.watch(samples)
 
     try:
-        return measure(player.play(table, gains=gains, name=TRIAL, job=replace(job, on_samples=watch))).rmse_rad_s
+        return player.play(table, gains=gains, name=TRIAL, job=replace(job, on_samples=watch))
     except Oscillation:
         return None
     except RunAborted as stop:
