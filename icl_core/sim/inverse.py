@@ -12,7 +12,8 @@ from icl_core.sim.rig import Plant, Rig
 
 
 @compiled
-def _torque_nm(plant: Plant, state: Array, velocity: Array, dt_s: float) -> Array:
+def inverse_torque_nm(plant: Plant, state: Array, velocity: Array, dt_s: float) -> Array:
+    """The torque that each step of this motion takes. Advances `state`."""
     torque = np.empty(len(velocity) - 1)
     for step in range(len(torque)):
         state[SPEED] = velocity[step]
@@ -30,7 +31,7 @@ def true_inverse(rig: Rig, profile: Profile) -> FeedforwardTable:
     move = FineMove.of(profile, 1 / rig.loop_rate_hz, filter_s + plant.current_lag_s, LEAD_IN_S * in_motion)
     state = physics.at_rest(plant)
     state[[physics.LOAD_SPEED, physics.TIP_SPEED]] = profile.velocity_rad_s[0]
-    iq_a = move.held(_torque_nm(plant, state, move.velocity_rad_s, move.step_s) / plant.torque_constant_nm_a)
+    iq_a = move.held(inverse_torque_nm(plant, state, move.velocity_rad_s, move.step_s) / plant.torque_constant_nm_a)
     # The filter and the lag smooth as well as delay. Undo that to second order, as far as the rows can carry it.
     spread_s2 = filter_s**2 / 4 + plant.current_lag_s**2 / 2
     iq_a -= min(spread_s2 / profile.period_s**2, 1.0) * np.diff(np.pad(iq_a, 1, mode="edge"), 2)
