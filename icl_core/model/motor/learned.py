@@ -48,7 +48,8 @@ class Learned:
         ]
         if (found := self.coupling) is None:
             return [*rows, ("Resonance", "none found")]
-        return [*rows, ("Resonance", f"{found.resonance_hz:.3g} Hz, antiresonance {found.antiresonance_hz:.3g} Hz")]
+        hertz = {"Resonance": found.resonance_hz, "Antiresonance": found.antiresonance_hz}
+        return [*rows, *((name, f"{hz:.3g} Hz") for name, hz in hertz.items())]
 
 
 def inertia_a_s2_rad(shape: Shape, prompt: Prompt) -> float:
