@@ -87,10 +87,8 @@ def _preview(table: FeedforwardTable, loop: Loop, physics: PhysicsFit, limits: L
     coulomb_a = max(physics.coulomb_a - abs(physics.offset_a), 0.0)  # in the direction with less of it
     machine = Machine(physics.inertia_a_s2_rad, coulomb_a, max(physics.viscous_a_s_rad, 0.0))
     move = plan_move(table, loop, machine, limits)
-    if move.slowed_rows:
-        raise InputError(
-            "Were the link lost while it accelerates, this move would pass the speed limit. Make it slower or gentler."
-        )
+    if move.clipping:
+        raise InputError(f"A script cannot trim its table as icltune would. {move.clipping} Make the move gentler.")
     if not move.start_range_rad[0] <= 0 <= move.start_range_rad[1]:
         raise InputError(
             "From the origin, this move leaves no room to stop within the travel should the link be lost. "

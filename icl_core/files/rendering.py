@@ -11,7 +11,6 @@ import jinja2
 from icl_core.files.reading import PathLike
 from icl_core.storage import replacing
 
-MAX_IDENTIFIER = 24
 _PLAIN_IN_C = re.compile(rb"[A-Za-z0-9 .,:;()+=_-]")
 
 
@@ -23,7 +22,7 @@ def write_template(path: PathLike, template: str, **values: object) -> None:
 
 def c_prefix(name: str) -> str:
     """What every identifier of a header starts with, so that one program can include several."""
-    return "_".join(["icl", *re.findall("[a-z0-9]+", name.lower())])[:MAX_IDENTIFIER].rstrip("_")
+    return "_".join(["icl", *re.findall("[a-z0-9]+", name.lower())])
 
 
 def _c_string(text: str) -> str:

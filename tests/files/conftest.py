@@ -1,3 +1,4 @@
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -49,3 +50,29 @@ def table():
     speed = 40 * np.sin(np.pi * time_s) ** 2
     current = 0.05 + 0.8 * np.sin(2 * np.pi * time_s)
     return FeedforwardTable(time_s, speed, current, method="icl", iq_std_a=time_s / 50, model_hash="0123abcd")
+
+
+@pytest.fixture(scope="session")
+def recorded():
+    """A chirp of an emulated rig, recorded through the driver, and so with the chip's set-up and the limits."""
+    from icl_core.workflow.session import connect_emulated
+
+    @cache
+    def record(rig="bldc", link="uart"):
+        with connect_emulated(rig, link) as session:
+            return session.capture()
+
+    return record
+
+
+@pytest.fixture(scope="session")
+def known(recorded):
+    from icl_core.workflow.predict import identify
+
+    return identify(recorded())
+
+
+@pytest.fixture(scope="session")
+def hostile():
+    """Words that would be code, or end a string or a comment, in C, Python, HTML or a template."""
+    return '=1+1 "\'""" */ /* ??/ \\\n#error x\n</title><script>alert(1)</script> {{ 7*7 }} %s \x00\u2028 µ $x^$ \\'
