@@ -1,8 +1,10 @@
 """Start a helper process from any program, frozen or not."""
 
 import multiprocessing
+import signal
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from multiprocessing.process import BaseProcess
 from threading import Lock
 from types import ModuleType
@@ -11,12 +13,13 @@ _starting = Lock()
 
 
 def spawn(target: Callable[..., object], *args: object) -> BaseProcess:
-    """Run an importable function in a fresh daemon process.
+    """Run a module's function in a fresh daemon process, which leaves Ctrl-C to its parent.
 
     A spawned child normally imports its parent's main module, which would run a script that has no `__main__`
     guard a second time and load Qt into the app's helpers. So that module is hidden while the child starts.
     """
-    process = multiprocessing.get_context("spawn").Process(target=target, args=args, daemon=True)
+    context = multiprocessing.get_context("spawn")
+    process = context.Process(target=_run, args=(target.__module__, target.__name__, *args), daemon=True)
     with _starting:
         main = sys.modules["__main__"]
         sys.modules["__main__"] = ModuleType("__main__")
@@ -25,3 +28,8 @@ def spawn(target: Callable[..., object], *args: object) -> BaseProcess:
         finally:
             sys.modules["__main__"] = main
     return process
+
+
+def _run(module: str, function: str, *args: object) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # before the slow imports
+    getattr(import_module(module), function)(*args)

@@ -1,7 +1,24 @@
 """How work with a drive ends early."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from icl_core.errors import Cancelled, DriveError
 from icl_core.signals import Capture, PiGains
+
+if TYPE_CHECKING:
+    from icl_core.drive.link import Frame
+
+NO_LIMITS = "Nothing moves until the maximum speed, the maximum current and the travel have been stated."
+STOPPED = "Stopped. The motor is off."
+
+
+class NotConnected(DriveError):
+    """What answers on a port is no TMC9660 in parameter mode."""
+
+    def __init__(self, message: str, frames: "Sequence[Frame]" = ()) -> None:
+        super().__init__(message)
+        self.frames = frames
 
 
 class RunAborted(DriveError):
@@ -17,7 +34,7 @@ class RunAborted(DriveError):
 class LinkError(RunAborted):
     """No valid reply came, even to a second attempt."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str = "The drive stopped answering. Check the cable and the motor supply.") -> None:
         super().__init__(message, "link")
 
 
@@ -28,7 +45,7 @@ class Refused(DriveError):
 class RunStopped(Cancelled):
     """The user ended a run, or the program that watched it stopped responding."""
 
-    def __init__(self, message: str = "Stopped. The motor is off.") -> None:
+    def __init__(self, message: str = STOPPED) -> None:
         super().__init__(message)
         self.capture: Capture | None = None
 

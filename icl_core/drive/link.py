@@ -93,7 +93,7 @@ class Link:
                     self.clock.sleep(UART_TIMEOUT_S)
             if self.motor_live and self.clock.now_s() - started_s > LATEST_RETRY_S:
                 break
-        raise LinkError("The drive stopped answering. Check the cable and the motor supply.")
+        raise LinkError
 
     def try_clear(self, parameter: Parameter) -> bool:
         """Send a zero as the very next frame, whatever state the link is in, and say whether it seems to answer."""
@@ -169,7 +169,9 @@ def _reply_to(request: bytes, received: bytes) -> TMCLReply | None:
     if len(received) != FRAME_BYTES:
         return None
     reply = TMCLReply.from_buffer(received)
-    return reply if (reply.module_address, reply.command) == tuple(request[:2]) and reply.is_checksum_correct() else None
+    return (
+        reply if (reply.module_address, reply.command) == tuple(request[:2]) and reply.is_checksum_correct() else None
+    )
 
 
 def _port_lost() -> LinkError:

@@ -16,6 +16,7 @@ from icl_core.errors import DriveError
 
 LinkKind = Literal["uart", "bridge-v3", "bridge-v1"]
 
+DEFAULT_BAUD = 115_200
 BRIDGE_USB_ID = (0x2A3C, 0x0700)
 BRIDGES: dict[int, LinkKind] = {12: "bridge-v1", 16: "bridge-v1", 26: "bridge-v3"}
 CHIP_BEHIND_BRIDGE = 3

@@ -1,7 +1,7 @@
 """Read a chip's set-up, judge it, and turn the user's corrections into parameter values."""
 
 from icl_core.drive.link import Link
-from icl_core.drive.parameters import ALIGNED, AP, GAINS, OPEN_LOOP_MODES, Parameter, is_set, signed
+from icl_core.drive.parameters import ALIGNED, AP, FULL_VOLTAGE, GAINS, OPEN_LOOP_MODES, Parameter, is_set, signed
 from icl_core.drive.ports import BOARDS, Identity
 from icl_core.drive.setup import SENSOR_NAMES, DriveInfo, MotorType, Sensor, Setup
 from icl_core.drive.units import ChipGains, ChipScale
@@ -15,6 +15,7 @@ ADC_INVERSION = {"bldc": (1, 1, 1), "stepper": (1, 0, 1, 0), "dc": (1, 0)}
 AMPLIFIER_GAINS = (5, 10, 20, 40, 1)
 FACTORY_SCALING, FACTORY_ENCODER_COUNTS = 520, 65536
 PEAK_SCALING_OHM, RMS_SCALING_OHM = 39.06, 27.62  # the scaling factor times the amplifier's gain and the shunt
+ALIGN_ON_HALL_EDGE = 2
 BOARD_SHUNTS_OHM = {BOARDS[0]: 3e-3}
 
 STATUS = AP.GENERAL_STATUS_FLAGS
@@ -25,7 +26,7 @@ def read_info(link: Link, port: str, identity: Identity, found_mode: int, stated
     """`found_mode` is the commutation mode on connecting, and `stated` the user's corrections so far."""
     motor_code, pole_pairs = link.get(AP.MOTOR_TYPE), link.get(AP.MOTOR_POLE_PAIRS)
     status, selection, steps = link.get(STATUS), link.get(AP.VELOCITY_SENSOR_SELECTION), link.get(AP.ABN_1_STEPS)
-    sensor = stated.sensor if stated else _likely_sensor(found_mode, selection, status, steps)
+    sensor = stated.sensor if stated else _likely_sensor(link, found_mode, selection, status)
     counts = {0: 65536 * pole_pairs, 1: 6 * pole_pairs, 2: steps}
     if selection == 3:
         counts[3] = link.get(AP.ABN_2_STEPS)
@@ -63,10 +64,20 @@ def read_info(link: Link, port: str, identity: Identity, found_mode: int, stated
         )
     if sensor in AVAILABLE and not is_set(status, AVAILABLE[sensor]):
         problems.append(f"The chip's boot configuration enables no {SENSOR_NAMES[sensor]}. Choose another sensor.")
-    if setup.current_scaling == FACTORY_SCALING and setup.shunt_ohm is None:
+    board_ohm = BOARD_SHUNTS_OHM.get(identity.board or "")
+    if setup.shunt_ohm is None and setup.current_scaling == FACTORY_SCALING:
         problems.append(
             f"The current scaling is at its factory value of {FACTORY_SCALING}, which lets 2.5 times the stated "
             "current flow on a 3 mΩ board. State the board's shunt resistance in the set-up (--shunt 3mohm)."
+        )
+    elif (
+        board_ohm
+        and not setup.shunt_ohm
+        and scaling_for(link, board_ohm, scale.current_scaling) != scale.current_scaling
+    ):
+        problems.append(
+            f"The current scaling of {setup.current_scaling} does not fit the {board_ohm * 1e3:g} mΩ shunts of a "
+            f"{identity.board}. State the shunt resistance in the set-up (--shunt {board_ohm * 1e3:g}mohm)."
         )
     warnings = []
     if SELECTIONS["hall"] == (selection or SELECTIONS[sensor]):
@@ -82,21 +93,29 @@ def read_info(link: Link, port: str, identity: Identity, found_mode: int, stated
         ChipGains(*map(link.get, GAINS)),
         f"{speed_sensors[selection]}, {counts[selection]} counts per turn",
         link.get(AP.SUPPLY_VOLTAGE) / 10,
-        link.get(AP.OUTPUT_VOLTAGE_LIMIT),
+        min(link.get(AP.OUTPUT_VOLTAGE_LIMIT) / FULL_VOLTAGE, 1.0),
+        link.get(AP.BRAKE_CHOPPER_VOLTAGE_LIMIT) / 10 if link.get(AP.BRAKE_CHOPPER_ENABLE) else None,
         sensor == "encoder" and link.get(AP.ABN_1_INIT_STATE) != ALIGNED,
         tuple(warnings),
         tuple(problems),
     )
 
 
-def _likely_sensor(mode: int, selection: int, status: int, encoder_counts: int) -> Sensor:
-    """A chip that is switched off does not say what commutates it."""
-    for setting, codes in ((mode, COMMUTATION_MODES), (selection, SELECTIONS)):
-        for sensor, code in codes.items():
-            if setting == code:
-                return sensor
-    has_encoder = is_set(status, AVAILABLE["encoder"]) and encoder_counts != FACTORY_ENCODER_COUNTS
-    return "hall" if is_set(status, AVAILABLE["hall"]) and not has_encoder else "encoder"
+def _likely_sensor(link: Link, mode: int, selection: int, status: int) -> Sensor:
+    """A chip that is switched off does not say what commutates it, so go by what has been commissioned."""
+    for sensor, code in COMMUTATION_MODES.items():
+        if mode == code:
+            return sensor
+    if selection == SELECTIONS["spi"]:
+        return "spi"
+    if not is_set(status, AVAILABLE["hall"]):
+        return "encoder"
+    encoder_set_up = selection == SELECTIONS["encoder"] or link.get(AP.ABN_1_STEPS) != FACTORY_ENCODER_COUNTS
+    if not (is_set(status, AVAILABLE["encoder"]) and encoder_set_up):
+        return "hall"
+    if link.get(AP.ABN_1_INIT_STATE) == ALIGNED or link.get(AP.ABN_1_INIT_METHOD) == ALIGN_ON_HALL_EDGE:
+        return "encoder"
+    return "hall" if link.get(AP.HALL_SECTOR_OFFSET) or link.get(AP.HALL_INVERT_DIRECTION) else "encoder"
 
 
 def _filter_delay_periods(link: Link) -> float:
@@ -116,7 +135,9 @@ def scaling_for(link: Link, shunt_ohm: float, present: int) -> int:
     peak = round(PEAK_SCALING_OHM / sense_ohm)
     if not 1 <= peak <= 65535:
         raise InputError(f"The chip cannot scale its current for a shunt of {shunt_ohm:g} Ω. Check the unit.")
-    return present if any(abs(present * sense_ohm / k - 1) < 0.03 for k in (PEAK_SCALING_OHM, RMS_SCALING_OHM)) else peak
+    return (
+        present if any(abs(present * sense_ohm / k - 1) < 0.03 for k in (PEAK_SCALING_OHM, RMS_SCALING_OHM)) else peak
+    )
 
 
 def corrections(link: Link, setup: Setup) -> dict[Parameter, int]:

@@ -1,6 +1,7 @@
 """The motor, sensor and current scaling that a chip is set up for."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -35,8 +36,9 @@ class Setup:
             ("counts per turn", self.counts_per_turn, 2**32),
             ("current scaling", self.current_scaling, 65535),
         ):
-            if not (1 <= count <= most and count == int(count)):
-                raise InputError(f"The {name} must be a whole number from 1 to {most}, not {count}.")
+            if not (1 <= count <= most and count % 1 == 0):
+                raise InputError(f"The {name} must be a whole number from 1 to {most}, not {count:g}.")
+        object.__setattr__(self, "counts_per_turn", int(self.counts_per_turn))
         if self.shunt_ohm is not None and not 0 < self.shunt_ohm < math.inf:
             raise InputError(f"The shunt resistance must be above zero, not {self.shunt_ohm:g}.")
 
@@ -54,7 +56,8 @@ class DriveInfo:
     chip_gains: ChipGains
     speed_sensor: str
     supply_v: float
-    voltage_limit: int  # OUTPUT_VOLTAGE_LIMIT
+    usable_supply: float  # the share of it that OUTPUT_VOLTAGE_LIMIT lets the motor have
+    chopper_v: float | None  # where the brake chopper is enabled
     needs_alignment: bool
     warnings: tuple[str, ...]
     problems: tuple[str, ...]  # nothing moves until these are corrected
@@ -70,8 +73,14 @@ class DriveInfo:
             ("Motor", f"{MOTOR_NAMES[setup.motor_type]}, {setup.pole_pairs} pole pairs"),
             ("Commutation", SENSOR_NAMES[setup.sensor] + counts),
             ("Speed sensor", self.speed_sensor),
-            ("Current scaling", f"{setup.current_scaling} ({self.scale.amperes_per_count * 1e3:.3f} mA a count{shunt})"),
-            ("Velocity loop", f"{self.scale.loop_rate_hz:.0f} Hz, filter delay {self.scale.filter_delay_s * 1e3:.1f} ms"),
+            (
+                "Current scaling",
+                f"{setup.current_scaling} ({self.scale.amperes_per_count * 1e3:.3f} mA a count{shunt})",
+            ),
+            (
+                "Velocity loop",
+                f"{self.scale.loop_rate_hz:.0f} Hz, filter delay {self.scale.filter_delay_s * 1e3:.1f} ms",
+            ),
             ("PI gains, nominal", describe_gains(gains.kp_a_s_rad, gains.ki_a_rad)),
         ]
 
@@ -83,6 +92,13 @@ class DriveInfo:
             "Switching on aligns the encoder: the rotor has to be free, "
             f"and jumps by up to {180 / self.setup.pole_pairs:.3g}° in either direction."
         )
+
+
+def parse_shunt(text: str) -> float:
+    """In ohms, from "3mohm", "3 mΩ" or "0.003ohm"."""
+    if not (parts := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(m?)(?:ohms?|ω|r)", text.strip().casefold())):
+        raise InputError(f"{text!r} is not a resistance with its unit. Write it like 3mohm or 0.003ohm.")
+    return float(parts[1]) * (1e-3 if parts[2] else 1.0)
 
 
 def describe_gains(kp_a_s_rad: float, ki_a_rad: float) -> str:

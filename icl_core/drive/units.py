@@ -115,6 +115,8 @@ def limits_from_notes(notes: Notes) -> Limits | None:
     numbers = {name: value for name, value in notes.items() if not isinstance(value, str)}
     if not {"max_speed_rad_s", "max_current_a"} <= numbers.keys():
         return None
-    travel = (numbers["travel_low_rad"], numbers.get("travel_high_rad", math.nan)) if "travel_low_rad" in numbers else None
+    travel = (
+        (numbers["travel_low_rad"], numbers.get("travel_high_rad", math.nan)) if "travel_low_rad" in numbers else None
+    )
     falls = bool(numbers.get("load_can_fall"))
     return Limits(numbers["max_speed_rad_s"], numbers["max_current_a"], travel, numbers.get("lead_m"), falls)

@@ -156,9 +156,12 @@ class Chip:
             return NOT_AVAILABLE if opcode in FORBIDDEN else WRONG_OPCODE, 0
         return OK, 0
 
+    @property
+    def heartbeat_s(self) -> float | None:
+        return self._memory[ap.HEARTBEAT_TIMEOUT] / 1000 if self._memory[ap.HEARTBEAT_CONFIG] & 1 else None
+
     def _heartbeat_deadline_s(self) -> float:
-        armed = self._memory[ap.HEARTBEAT_CONFIG] & 1
-        return self.last_frame_s + self._memory[ap.HEARTBEAT_TIMEOUT] / 1000 if armed else math.inf
+        return self.last_frame_s + (self.heartbeat_s or math.inf)
 
     def _watch_heartbeat(self) -> None:
         """Look again at the deadline. Frames move it on, so there is one look per timeout and not one per frame."""

@@ -37,6 +37,7 @@ class Emulator:
         self.link = link
         board, switches, rng = board or Board(), switches or Switches(), np.random.default_rng(seed)
         self.time_s = 0.0  # the host's clock; the chip is ahead of it while a request is on its way
+        self.struck: list[Truth] = []  # the moment before each fault so far
         self.unplugs = 0
         self._unplugged_until_s = 0.0
         self._bench = Bench(self.rig, board, switches, rng)
@@ -74,6 +75,7 @@ class Emulator:
 
     def _strike(self, fault: Fault) -> None:
         now_s = self._bench.now_s
+        self.struck.append(self._snapshot())
         if fault.kind in FRAME_FAULTS:
             self.wire.suffer(fault, now_s)
         elif fault.kind in ("disconnect", "unplug"):
@@ -99,6 +101,9 @@ class Emulator:
     @property
     def truth(self) -> Truth:
         self._bench.run_until(self.time_s)
+        return self._snapshot()
+
+    def _snapshot(self) -> Truth:
         machine, chip = self._bench.machine, self._chip
         record = machine.record
         return Truth(
@@ -121,6 +126,7 @@ class Emulator:
             forbidden=tuple(chip.forbidden),
             frames=chip.frames,
             last_frame_s=chip.last_frame_s,
+            heartbeat_s=chip.heartbeat_s,
         )
 
 

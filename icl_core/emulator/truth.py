@@ -38,3 +38,4 @@ class Truth:
     forbidden: tuple[int, ...]  # opcodes received that write permanent memory, reset the chip or start homing
     frames: int  # requests that the chip received
     last_frame_s: float
+    heartbeat_s: float | None  # the timeout, while it is armed

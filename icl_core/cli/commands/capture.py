@@ -1,0 +1,53 @@
+"""`icltune capture`."""
+
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import click
+
+from icl_core.cli.drive_options import DriveOptions, drive_options, require_drive
+from icl_core.cli.file_options import FILE, RATE, Amount
+from icl_core.cli.output import json_option, print_json, terminal_job
+
+
+@click.command()
+@click.option("--out", type=FILE, required=True, help="The capture: .csv, .json, .mat or .npz.")
+@click.option("--duration", "duration_s", type=Amount("time", "s"), help="Of the chirp. Default: 20s.")
+@click.option("--start-frequency", "start_hz", type=RATE, help="Default: 0.15Hz.")
+@click.option("--end-frequency", "end_hz", type=RATE, help="Default: 15Hz, or what the link carries.")
+@click.option("--amplitude", type=float, metavar="SHARE", help="Of what the limits allow, up to the default of 1.")
+@click.option("--paper", is_flag=True, help="The paper's sweep: 0.001 to 10 Hz in 1,000 s.")
+@json_option
+@drive_options
+def command(out: Path, paper: bool, as_json: bool, drive: DriveOptions, **sweep: float | None) -> None:
+    """Check the drive, then record a velocity chirp under its PI gains. The motor moves."""
+    from icl_core.drive.errors import RunAborted, RunStopped
+    from icl_core.files.save import check_output, save_capture
+    from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
+
+    require_drive(drive)
+    check_output(out)
+    stated = {name: value for name, value in sweep.items() if value is not None}
+    options = replace(PAPER_CHIRP if paper else ChirpOptions(), **stated)
+    with terminal_job() as job, drive.session(job) as session:
+        try:
+            capture = session.capture(options, job=job)
+        except (RunAborted, RunStopped) as ended:
+            if ended.capture:  # never over an earlier file, which may be a whole capture
+                names = (out.with_stem(f"{out.stem}.partial{n or ''}") for n in count())
+                save_capture(partial := next(name for name in names if not name.exists()), ended.capture)
+                job.on_notice(f"The {ended.capture.duration_s:.1f} s that were recorded are in {partial}.")
+            raise
+        save_capture(out, capture)
+
+    from icl_core.signals.grade import grade
+
+    graded = grade(capture)
+    for warning in graded.warnings:
+        click.echo(f"Warning: {warning}", err=True)
+    if as_json:
+        facts = {"file": str(out), "samples": len(capture), "duration_s": capture.duration_s, "source": capture.source}
+        print_json(facts | {"grade": graded.level, "warnings": graded.warnings})
+    else:
+        click.echo(f"Wrote {len(capture)} samples over {capture.duration_s:.1f} s to {out}. {graded.summary}")

@@ -1,0 +1,223 @@
+"""The options that name a drive, correct its set-up and state its limits, shared by every command that uses one."""
+
+import functools
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from icl_core.cli.file_options import FILE, Amount, Command
+from icl_core.errors import DriveError, InputError
+from icl_core.jobs import Job
+
+if TYPE_CHECKING:
+    from icl_core.drive.setup import Setup
+    from icl_core.signals import Limits
+    from icl_core.workflow.session import Session
+
+_DRIVE: dict[str, dict[str, Any]] = {
+    "--port": {"help": "The drive's serial port; `icltune ports` lists them."},
+    "--baud": {"type": click.IntRange(9600, 1_000_000), "help": "For a direct UART, if not 115200."},
+    "--rig": {"help": "In place of a port, an emulated rig: bldc, stepper or slide."},
+    "--link": {"help": "The emulated rig's link: uart, bridge-v3 or bridge-v1."},
+    "--max-speed": {"metavar": "SPEED", "help": "Such as 600rpm, or 250mm/s with --lead."},
+    "--max-current": {"type": Amount("current"), "help": "Such as 2A."},
+    "--travel": {"metavar": "RANGE", "help": "From where the axis stands: -100mm..300mm, +-3turns or unlimited."},
+    "--lead": {"type": Amount("length"), "help": "Distance per turn of a linear axis, such as 40mm."},
+    "--load-can-fall": {"is_flag": True, "help": "Gravity or a spring moves the load. It then needs a brake."},
+    "--setup": {"metavar": "NAME", "help": "A saved set-up, with its limits."},
+    "--preset": {"metavar": "MOTOR", "help": "A kit motor; `icltune setup --list` lists them."},
+    "--motor-type": {"type": click.Choice(["bldc", "stepper", "dc"]), "help": "Correct the chip's motor type."},
+    "--pole-pairs": {"type": int, "help": "The motor's pole pairs."},
+    "--sensor": {"type": click.Choice(["encoder", "hall", "spi"]), "help": "The sensor that commutates."},
+    "--counts-per-turn": {"type": float, "help": "The encoder's counts per turn."},
+    "--current-scaling": {"type": int, "help": "The chip's CURRENT_SCALING_FACTOR."},
+    "--shunt": {"metavar": "OHMS", "help": "The board's shunts, such as 3mohm. Sets the current scaling."},
+    "--gains": {"metavar": "KP,KI|safe", "help": "Velocity gains in A·s/rad and A/rad, in place of the chip's."},
+    "--diagnostics": {"type": FILE, "metavar": "ZIP", "help": "Save a bundle for a bug report, however it ends."},
+}
+_CORRECTIONS = ("motor_type", "pole_pairs", "sensor", "counts_per_turn", "current_scaling")
+
+
+@dataclass(frozen=True)
+class DriveOptions:
+    port: str | None = None
+    baud: int | None = None
+    rig: str | None = None
+    link: str | None = None
+    max_speed: str | None = None
+    max_current: float | None = None
+    travel: str | None = None
+    lead: float | None = None
+    load_can_fall: bool = False
+    setup: str | None = None
+    preset: str | None = None
+    motor_type: str | None = None
+    pole_pairs: int | None = None
+    sensor: str | None = None
+    counts_per_turn: float | None = None
+    current_scaling: int | None = None
+    shunt: str | None = None
+    gains: str | None = None
+    diagnostics: Path | None = None
+
+    @property
+    def given(self) -> bool:
+        return self.port is not None or self.rig is not None
+
+    @contextmanager
+    def session(self, job: Job) -> Iterator["Session"]:
+        """Connected and checked; the emulated bldc rig unless a drive is named. A limited axis ends where it began."""
+        from icl_core.drive.errors import GainsUnusable
+        from icl_core.signals import PiGains
+
+        gains = PiGains(*_numbers(self.gains)) if self.gains and self.gains != "safe" else None
+        with self.connected(job, moves=True) as session:
+            report = session.check(job=job)
+            session.use_gains(report.safe_gains if self.gains == "safe" else gains)
+            try:
+                yield session
+                session.return_to_origin(job=job)
+            except GainsUnusable as error:
+                raise DriveError(f"{error} To use them, add --gains safe.") from error
+            finally:
+                if session.limits.travel_rad:
+                    job.on_notice(_whereabouts(session))
+
+    @contextmanager
+    def connected(self, job: Job, *, moves: bool = False) -> Iterator["Session"]:
+        """With the set-up corrected. If it `moves`, the limits are applied too, and count from where the axis is."""
+        from icl_core.files.save import check_output
+
+        if self.diagnostics:
+            check_output(self.diagnostics, suffixes=[".zip"])
+        limits = self.limits() if moves else None
+        with ExitStack() as stack:
+            session = stack.enter_context(self._connect(job))
+            stack.enter_context(_stopping_on_signals(session, job))
+            if self.diagnostics:
+                stack.callback(job.on_notice, f"Diagnostics are in {self.diagnostics}.")
+                stack.callback(session.save_diagnostics, self.diagnostics)
+            if setup := self._corrected(session.info.setup):
+                session.apply_setup(setup)
+            for warning in session.info.warnings:
+                job.on_notice(warning)
+            if limits:
+                if session.info.problems:
+                    raise DriveError(session.info.problems[0])
+                session.set_limits(limits)
+                session.confirm_origin()
+            yield session
+
+    def limits(self) -> "Limits":
+        """The flags, on top of a saved set-up's limits or an emulated rig's."""
+        from icl_core.signals import Limits
+        from icl_core.signals.units import Axis, parse, parse_travel
+        from icl_core.sim.rigs import named_rig
+        from icl_core.workflow.session_setups import saved_setup
+
+        known = saved_setup(self.setup).limits if self.setup else None
+        known = known or (named_rig(self.rig or "bldc").limits if self.port is None else None)
+        values = dict(vars(known)) if known else {}
+        axis = Axis(self.lead if self.lead is not None else values.get("lead_m"))
+        values |= {"lead_m": axis.lead_m, "load_can_fall": self.load_can_fall or values.get("load_can_fall", False)}
+        if self.max_speed is not None:
+            values["max_speed_rad_s"] = parse(self.max_speed, "speed", axis)
+        if self.max_current is not None:
+            values["max_current_a"] = self.max_current
+        if self.travel is not None:
+            values["travel_rad"] = parse_travel(self.travel, axis)
+        flags = {"max_speed_rad_s": "--max-speed", "max_current_a": "--max-current", "travel_rad": "--travel"}
+        if missing := [flag for name, flag in flags.items() if name not in values]:
+            raise InputError(
+                f"Nothing moves until the limits are stated. Add {', '.join(missing)}, "
+                "as in --max-speed 600rpm --max-current 2A --travel unlimited."
+            )
+        return Limits(**values)
+
+    def _connect(self, job: Job) -> "Session":
+        from icl_core.drive.diagnostics import save_bundle
+        from icl_core.drive.ports import DEFAULT_BAUD
+        from icl_core.workflow.session import connect, connect_emulated
+
+        if self.port is None:
+            return connect_emulated(self.rig or "bldc", self.link or "uart", job=job)
+        if self.rig or self.link:
+            raise InputError("--rig and --link choose an emulated drive, so they do not go with --port.")
+        try:
+            return connect(self.port, baud=self.baud or DEFAULT_BAUD, job=job)
+        except DriveError as error:
+            if self.diagnostics:
+                save_bundle(self.diagnostics, getattr(error, "frames", ()), port=self.port, error=str(error))
+                job.on_notice(f"Diagnostics are in {self.diagnostics}.")
+            raise
+
+    def _corrected(self, found: "Setup") -> "Setup | None":
+        """None if nothing is stated."""
+        from icl_core.drive.setup import parse_shunt
+        from icl_core.workflow.session_setups import presets, saved_setup
+
+        setup = saved_setup(self.setup).setup if self.setup else found
+        if self.preset:
+            if self.preset not in presets():
+                raise InputError(f"There is no preset called {self.preset!r}. Choose one of {', '.join(presets())}.")
+            setup = presets()[self.preset].applied_to(setup)
+        changes = {name: value for name in _CORRECTIONS if (value := getattr(self, name)) is not None}
+        if self.shunt is not None or self.current_scaling is not None:
+            changes["shunt_ohm"] = None if self.shunt is None else parse_shunt(self.shunt)
+        return replace(setup, **changes) if changes or self.setup or self.preset else None
+
+
+def drive_options(command: Command) -> Command:
+    """Pass `drive`, a DriveOptions."""
+
+    @functools.wraps(command)
+    def with_drive(**arguments: Any) -> Any:
+        values = {field.name: arguments.pop(f"drive_{field.name}") for field in fields(DriveOptions)}
+        return command(**arguments, drive=DriveOptions(**values))
+
+    for flag, settings in reversed(_DRIVE.items()):
+        click.option(flag, f"drive_{flag[2:].replace('-', '_')}", **settings)(with_drive)
+    return with_drive
+
+
+def require_drive(drive: DriveOptions) -> None:
+    if not drive.given:
+        raise InputError("Name the drive with --port (`icltune ports` lists them), or an emulated one with --rig.")
+
+
+def _numbers(gains: str) -> tuple[float, float]:
+    try:
+        kp, ki = map(float, gains.split(","))
+    except ValueError:
+        raise InputError(f"Write the gains as KP,KI, such as 0.09,0.3, or as safe, not {gains!r}.") from None
+    return kp, ki
+
+
+def _whereabouts(session: "Session") -> str:
+    """The next command counts its travel from here."""
+    from icl_core.drive.plan import describe_distance
+
+    position_rad = session.status.position_rad
+    if position_rad is None or not session.status.connected:
+        return "The axis's position is lost. Look where it stands before stating the travel again."
+    return f"The axis was last {describe_distance(position_rad, session.limits)} from where it started."
+
+
+@contextmanager
+def _stopping_on_signals(session: "Session", job: Job) -> Iterator[None]:
+    """Ctrl-C and SIGTERM end a run as the Stop button does, so that its samples are kept."""
+
+    def interrupt(*_: object) -> None:
+        if not session.busy:
+            raise KeyboardInterrupt
+        job.cancel.set()
+
+    with ExitStack() as restore:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            restore.callback(signal.signal, number, signal.signal(number, interrupt))
+        yield

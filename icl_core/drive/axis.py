@@ -1,0 +1,152 @@
+"""One motor in physical units: its setpoints, its readings and its position."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from icl_core.drive.errors import NO_LIMITS, RunAborted, RunStopped
+from icl_core.drive.events import Status, Watcher
+from icl_core.drive.link import Link
+from icl_core.drive.parameters import AP, FULL_VOLTAGE, Parameter, signed, to_celsius
+from icl_core.drive.settings import Settings
+from icl_core.drive.setup import DriveInfo
+from icl_core.errors import DriveError
+from icl_core.signals import Limits
+from icl_core.signals.units import RPM
+
+STILL_SHARE = 0.02  # of the speed limit
+PUBLISH_S = 0.1
+
+
+class Axis:
+    def __init__(self, link: Link, settings: Settings, watcher: Watcher, info: DriveInfo) -> None:
+        self.link, self.settings, self.watcher, self.info = link, settings, watcher, info
+        self.now_s, self.sleep = link.clock.now_s, link.clock.sleep
+        self.stated_limits: Limits | None = None
+        self.status = Status(supply_v=info.supply_v)
+        self.latency_s = 0.0  # from sending a request until the chip acts on it
+        self.loop_closed = False
+        self.brake_released = False
+        self.written: dict[Parameter, int] = {}  # the setpoints that the chip is known to hold
+        self.speed_rad_s = 0.0
+        self.position_rad = 0.0  # as last read
+        self.position_s = 0.0
+        self.has_origin = False
+        self._counts: int | None = None
+        self._unpublished: dict[str, Any] = {}
+        self._published_s = -math.inf
+
+    @property
+    def limits(self) -> Limits:
+        if self.stated_limits is None:
+            raise DriveError(NO_LIMITS)
+        return self.stated_limits
+
+    @property
+    def count_rad(self) -> float:
+        return math.tau / self.info.scale.position_per_turn
+
+    @property
+    def still_rad_s(self) -> float:
+        return min(STILL_SHARE * self.limits.max_speed_rad_s, 2.0)
+
+    def room_rad(self, direction: float) -> float:
+        low_rad, high_rad = self.limits.travel_rad or (-math.inf, math.inf)
+        return high_rad - self.position_rad if direction > 0 else self.position_rad - low_rad
+
+    def roomy_way(self) -> float:
+        """The direction with more travel left, which changes as the axis moves."""
+        return 1.0 if self.room_rad(1) >= self.room_rad(-1) else -1.0
+
+    def send(self, parameter: Parameter, value: float) -> bool:
+        """Write a setpoint unless the chip already holds it, and say whether that took a command."""
+        if math.isfinite(value) and self.written.get(parameter) == round(value):
+            return False
+        self.written.pop(parameter, None)  # unknown, if the write fails
+        self.link.set(parameter, value)
+        self.written[parameter] = round(value)
+        return True
+
+    def send_target(self, speed_rad_s: float) -> bool:
+        most = self.limits.max_speed_rad_s
+        return self.send(AP.TARGET_VELOCITY, self.info.scale.velocity_to_chip(min(max(speed_rad_s, -most), most)))
+
+    def send_offset(self, current_a: float, offset_scale: float) -> bool:
+        most = self.limits.max_current_a
+        return bool(offset_scale) and self.send(AP.TORQUE_OFFSET, 1e3 * min(max(current_a, -most), most) / offset_scale)
+
+    def send_torque(self, current_a: float) -> None:
+        self.send(AP.TARGET_TORQUE, 1e3 * current_a)
+
+    def set_brake(self, *, released: bool) -> None:
+        self.brake_released = True  # until the chip has confirmed otherwise
+        self.link.set(AP.RELEASE_BRAKE, released)
+        self.brake_released = released
+
+    def read_speed(self) -> float:
+        self.speed_rad_s = self.link.get(AP.ACTUAL_VELOCITY) / self.info.scale.velocity_per_rad_s
+        return self.speed_rad_s
+
+    def read_guarded_speed(self) -> float:
+        if abs(self.read_speed()) > self.limits.max_speed_rad_s:
+            raise RunAborted(
+                f"The motor reached {abs(self.speed_rad_s) / RPM:.0f} rpm, which is above the limit. "
+                "Check the sensor and the gains.",
+                "overspeed",
+            )
+        return self.speed_rad_s
+
+    def read_current(self) -> float:
+        return self.link.get(AP.ACTUAL_TORQUE) / 1e3
+
+    def read_voltage_share(self) -> float:
+        return self.link.get(AP.FOC_VOLTAGE_UQ) / FULL_VOLTAGE
+
+    def read_position(self) -> float:
+        counts = self.link.get(AP.ACTUAL_POSITION)
+        if self._counts is not None:
+            self.position_rad += signed(counts - self._counts) * self.count_rad  # the counter wraps
+        self._counts, self.position_s = counts, self.link.sent_s
+        self.note(position_rad=self.position_rad if self.has_origin else None)
+        return self.position_rad
+
+    def position_now_rad(self) -> float:
+        return self.position_rad + self.speed_rad_s * (self.now_s() - self.position_s)
+
+    def set_position(self, position_rad: float) -> None:
+        self._counts, self.position_rad = None, position_rad
+        self.read_position()
+
+    def lose_origin(self) -> None:
+        self.has_origin, self._counts = False, None
+        self.publish(position_rad=None)
+
+    def read_supply(self) -> None:
+        self.note(supply_v=self.link.get(AP.SUPPLY_VOLTAGE) / 10)
+
+    def read_temperature(self) -> None:
+        self.note(temperature_c=to_celsius(self.link.get(AP.CHIP_TEMPERATURE)))
+
+    def note(self, **changes: Any) -> None:
+        """Change the status, and pass it on at a leisurely rate."""
+        self._unpublished |= changes
+        if self.now_s() - self._published_s > PUBLISH_S:
+            self.publish()
+
+    def publish(self, **changes: Any) -> None:
+        self.status = replace(self.status, **self._unpublished | changes)
+        self._unpublished, self._published_s = {}, self.now_s()
+        self.watcher.emit(self.status)
+
+    def obey_stop(self) -> None:
+        if reason := self.watcher.stop_reason():
+            raise RunStopped(reason)
+
+    def watch(self, duration_s: float) -> float:
+        """Wait with an eye on the speed, which also feeds the heartbeat. Return the fastest reading."""
+        until_s, fastest = self.now_s() + duration_s, 0.0
+        while True:
+            self.obey_stop()
+            fastest = max(fastest, self.read_guarded_speed(), key=abs)
+            if self.now_s() >= until_s:
+                return fastest

@@ -1,0 +1,223 @@
+"""The check before the first run. Each step measures what the next would otherwise have to assume."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from icl_core.drive import brake, estimates, probes
+from icl_core.drive.axis import Axis
+from icl_core.drive.errors import RunAborted
+from icl_core.drive.events import Chunk
+from icl_core.drive.machine import Loop, Machine
+from icl_core.drive.plan import Plan
+from icl_core.drive.power import CURRENT_SHARE, energized
+from icl_core.drive.probes import Breakaway
+from icl_core.drive.report import CheckReport, LinkTiming
+from icl_core.drive.stream import Stream
+from icl_core.drive.trace import Trace
+from icl_core.drive.units import MAX_OFFSET_A
+from icl_core.errors import DriveError
+from icl_core.jobs import Progress
+from icl_core.signals import PiGains
+from icl_core.signals.resample import TYPICAL_CURRENT_LAG_S
+from icl_core.signals.units import RPM
+
+STEP_SHARE, PROBE_SHARE = 0.6, 0.35  # of the current that moved the rotor
+OFFSET_SCALES = np.array([1.0, math.sqrt(0.5), math.sqrt(2)])  # peak against RMS
+LEAST_OFFSET_SCALE = 0.25
+SLOW_CURRENT_S = 5e-3
+
+PROBE_SPEED, PROBE_S, PROBE_TICKS = 0.1, 0.15, 6  # the speed is a share of the limit
+MOST_PROBES = 8
+AGREES = 0.25  # a measured gain this near its assumed value confirms the assumption
+
+JOG_SPEED, JOG_CURRENT = 0.3, 0.4  # shares of the limits
+JOG_RAMP_S, JOG_HOLD_S = (0.2, 0.6), 0.3
+JOG_CROSSOVERS_RAD_S = (8.0, 24.0, 72.0)  # by the rough inertia, which errs on the high side
+SCALE_TOLERANCE = 0.15
+
+NO_FEEDFORWARD = "This chip does not add TORQUE_OFFSET in velocity mode, so it cannot play a feedforward table."
+
+
+def check(axis: Axis, timing: LinkTiming) -> CheckReport:
+    return _Check(axis, timing).run()
+
+
+class _Check:
+    def __init__(self, axis: Axis, timing: LinkTiming) -> None:
+        self.axis, self.limits, self.timing, self.scale = axis, axis.limits, timing, axis.info.scale
+        self.lag_s: float | None = None
+        self.keeps_integral = True
+
+    def run(self) -> CheckReport:
+        axis = self.axis
+        if self.limits.load_can_fall:
+            self._begin("Testing the brake", 0.0)
+            brake_a = brake.test_brake(axis)
+            self._begin("Weighing the load", 0.1)
+            breakaway = brake.weigh(axis)._replace(brake_a=brake_a)
+        else:
+            self._begin("Checking the sensor's sign", 0.0)
+            breakaway = probes.pulse_until_moving(axis)
+        self._begin("Checking the feedforward input", 0.3)
+        self._step_offset(breakaway)
+        self._begin("Measuring the PI gains", 0.45)
+        self._probe_gains(breakaway)
+        self._begin("Jogging", 0.65)
+        machine, holding_a = self._jog(breakaway)
+        found = self.scale.gains_from_chip(axis.info.chip_gains)
+        gains = replace(found, ki_a_rad=found.ki_a_rad * self.keeps_integral)
+        notices = self._notices(machine)
+        return CheckReport(
+            self.limits, self.timing, self.scale, gains, machine, holding_a, self.lag_s, self.keeps_integral, notices
+        )
+
+    def _begin(self, stage: str, fraction: float) -> None:
+        self.axis.obey_stop()
+        self.axis.watcher.emit(Progress(stage, fraction))
+
+    def _loop(self, gains: PiGains, current_a: float, speed_rad_s: float) -> Loop:
+        chip = self.scale.gains_to_chip(gains)
+        current_a = min(current_a, CURRENT_SHARE * self.limits.max_current_a)
+        return Loop(self.timing.rate_hz, self.scale.gains_from_chip(chip), chip, current_a, speed_rad_s)
+
+    def _record(self, loop: Loop, corners_s: list[float], speeds: list[float], *, release_brake: bool) -> Trace:
+        targets = np.interp(np.arange(corners_s[-1] * loop.rate_hz + 1) / loop.rate_hz, corners_s, speeds).tolist()
+        chunks: list[Chunk] = []
+        with energized(self.axis, loop, release_brake=release_brake):
+            Stream(self.axis, loop, chunks.append).run(Plan(loop.rate_hz, targets, [loop.holding_a] * len(targets)).at)
+        return Trace(chunks)
+
+    def _step_offset(self, breakaway: Breakaway) -> None:
+        """With both gains at zero, the current is the offset's alone."""
+        step_a = min(STEP_SHARE * breakaway.current_a, MAX_OFFSET_A)
+        loop = self._loop(PiGains(0.0, 0.0), 1.6 * step_a, PROBE_SPEED * self.limits.max_speed_rad_s)
+        offset_scale, way = 0.0, self.axis.roomy_way()
+        if step := probes.step_offset(self.axis, loop, way * step_a):
+            fit = estimates.fit_step(step)
+            if (size := abs(fit.change_a) / step_a) > LEAST_OFFSET_SCALE:
+                nearest = float(OFFSET_SCALES[np.abs(np.log(OFFSET_SCALES / size)).argmin()])
+                size = nearest if abs(size / nearest - 1) < 0.15 else size
+                offset_scale, self.lag_s = math.copysign(size, way * fit.change_a), fit.lag_s
+        if self.limits.load_can_fall and not offset_scale:
+            raise DriveError(f"{NO_FEEDFORWARD} Without it, a load that can fall would drop as its brake opens.")
+        self.scale = replace(self.scale, offset_scale=offset_scale)
+
+    def _probe_gains(self, breakaway: Breakaway) -> None:
+        """Find the PI's arithmetic, with too little current to go anywhere.
+
+        The manual leaves a factor of 256 open, so each trial assumes the strongest reading that is still possible.
+        """
+        way, half_s = self.axis.roomy_way(), max(PROBE_S, PROBE_TICKS / self.timing.rate_hz, 6 * self._lag_s)
+        speed_rad_s = min(PROBE_SPEED * self.limits.max_speed_rad_s, 0.2 * self.axis.room_rad(way) / half_s)
+        kp = min(PROBE_SHARE * breakaway.current_a / speed_rad_s, 40 * breakaway.rough_inertia_a_s2_rad)
+
+        def loop_with(ki: float) -> Loop:
+            return self._loop(PiGains(kp, ki), 2.5 * PROBE_SHARE * breakaway.current_a, speed_rad_s)
+
+        def probe(ki: float) -> tuple[float, float]:
+            corners_s, speeds = (
+                [0, half_s, half_s + 1e-6, 2 * half_s],
+                [way * speed_rad_s] * 2 + [-way * speed_rad_s] * 2,
+            )
+            trace = self._record(loop_with(ki), corners_s, speeds, release_brake=False)
+            return estimates.fit_gains(trace, loop_with(ki), self._lag_s, with_integral=ki > 0)
+
+        factor = 1.0
+        for _ in range(MOST_PROBES):
+            self.scale = replace(self.scale, p_factor=factor, i_factor=factor)
+            shift = round(math.log2(min(max(probe(0.0)[0] / kp, 1 / 16), 4)))
+            if not shift:
+                break
+            factor *= 2.0**shift
+        else:
+            raise DriveError("The current does not answer to the velocity gains as a PI's would. Check the firmware.")
+
+        chip, ki = self.scale.gains_to_chip(PiGains(kp, 0.0)), kp / half_s
+        p = chip.p / 256**chip.norm_p
+        self.scale = replace(self.scale, series_pi=int(p > 1))
+        self.keeps_integral = not probes.rewrite_clears_integrator(self.axis, loop_with(ki), way * speed_rad_s)
+        weaker = min(p, 1 / p)  # the other form's integral gain, over this one's
+        if self.keeps_integral and (weaker > 0.6 or probe(ki)[1] / ki < (1 + weaker) / 2):
+            self.scale = replace(self.scale, series_pi=int(p <= 1 and weaker <= 0.6))
+
+    @property
+    def _lag_s(self) -> float:
+        return self.lag_s or TYPICAL_CURRENT_LAG_S
+
+    def _jog(self, breakaway: Breakaway) -> tuple[Machine, float]:
+        """Out and back under gains of the check's own, as those on the chip may be of any size."""
+        info, filter_s = self.axis.info, self.scale.filter_delay_s
+        for crossover in JOG_CROSSOVERS_RAD_S:
+            corners_s, speeds = self._jog_corners(breakaway)
+            kp = crossover * breakaway.rough_inertia_a_s2_rad
+            most_a = abs(breakaway.holding_a) + 2 * breakaway.current_a + JOG_CURRENT * self.limits.max_current_a
+            loop = self._loop(PiGains(kp, 4 * kp * self.keeps_integral), most_a, max(speeds))
+            if self.limits.load_can_fall:
+                loop = replace(loop, holding_a=breakaway.holding_a, offset_scale=self.scale.offset_scale)
+            trace = self._record(loop, corners_s, speeds, release_brake=True)
+            if fit := estimates.fit_machine(trace, loop, filter_s):
+                break
+        else:
+            raise RunAborted("The motor did not follow a small jog. Check for a jam, and the current limit.", "stall")
+        machine, load_a = fit
+        if abs((ratio := estimates.position_per_speed(trace, filter_s)) - 1) > SCALE_TOLERANCE:
+            raise RunAborted(
+                f"In a jog the position moved {ratio:.3g} times as far as the speed implies. "
+                "Check the pole pairs and the encoder's counts.",
+                "sensor",
+            )
+        if not self.limits.load_can_fall and abs(load_a) > machine.coulomb_a + 0.02 * self.limits.max_current_a:
+            raise DriveError(
+                f"A constant load of {load_a:.2g} A outweighs the friction, so this axis can run away with the motor "
+                "off. State that its load can fall (--load-can-fall); it then needs a brake."
+            )
+        self._confirm_gains(trace, loop)
+        machine = estimates.with_top_speed(machine, trace, info.usable_supply, JOG_CURRENT * self.limits.max_current_a)
+        delay_s = filter_s + self._lag_s + 0.5 / self.scale.loop_rate_hz
+        return replace(machine, brake_a=breakaway.brake_a, delay_s=delay_s), load_a * self.limits.load_can_fall
+
+    def _jog_corners(self, breakaway: Breakaway) -> tuple[list[float], list[float]]:
+        """As fast as leaves room to coast in. Near an end of the travel, it finishes further from that end."""
+        way, inertia = self.axis.roomy_way(), breakaway.rough_inertia_a_s2_rad
+        rough = Machine(inertia, 0.2 * breakaway.current_a, 0.0, breakaway.brake_a)
+        acceleration = JOG_CURRENT * (self.limits.max_current_a - abs(breakaway.holding_a)) / inertia
+        speed = min(JOG_SPEED * self.limits.max_speed_rad_s, acceleration * JOG_RAMP_S[1])
+        while True:
+            ramp_s, hold_s = max(speed / acceleration, JOG_RAMP_S[0]), max(JOG_HOLD_S, 6 / self.timing.rate_hz)
+            out_rad, reserve_rad = speed * (ramp_s + 1.5 * hold_s), rough.reserve_rad(1.4 * speed)
+            shift_rad = max(reserve_rad + 0.3 * out_rad - self.axis.room_rad(-way), 0.0)
+            if shift_rad + out_rad + reserve_rad < 0.9 * self.axis.room_rad(way):
+                break
+            speed *= 0.8
+        half_s = ramp_s / 2
+        spans_s = [0, half_s, hold_s, half_s, hold_s + shift_rad / speed, 2 * ramp_s, hold_s, half_s, hold_s, half_s]
+        return np.cumsum(spans_s).tolist(), [
+            way * speed * share for share in (0, 0.5, 0.5, 1, 1, -1, -1, -0.5, -0.5, 0)
+        ]
+
+    def _confirm_gains(self, trace: Trace, loop: Loop) -> None:
+        """The jog is the better measurement. Where it contradicts the probes, it counts."""
+        kp, ki = estimates.fit_gains(trace, loop, self._lag_s, with_integral=self.keeps_integral)
+        if kp > 0 and abs(math.log(ratio := kp / loop.gains.kp_a_s_rad)) > AGREES:
+            self.scale = replace(self.scale, p_factor=self.scale.p_factor * ratio)
+        if ki > 0 and self.keeps_integral and abs(math.log(ratio := ki / loop.gains.ki_a_rad)) > 2 * AGREES:
+            self.scale = replace(self.scale, i_factor=self.scale.i_factor * ratio)
+
+    def _notices(self, machine: Machine) -> tuple[str, ...]:
+        notices = []
+        if not self.scale.offset_scale:
+            notices.append(f"{NO_FEEDFORWARD} Captures still work.")
+        elif self.scale.offset_scale != 1:
+            notices.append(f"TORQUE_OFFSET acts with a scale of {self.scale.offset_scale:.2f}, which is allowed for.")
+        if self._lag_s > SLOW_CURRENT_S:
+            notices.append(
+                f"The current follows its setpoint {self._lag_s * 1e3:.0f} ms late, which blunts any feedforward. "
+                "Tune the current loop (TORQUE_P and TORQUE_I) in the TMCL-IDE."
+            )
+        if not self.keeps_integral:
+            notices.append("This chip clears its integrator whenever the target is written, so runs use kp alone.")
+        if machine.top_speed_rad_s < self.limits.max_speed_rad_s:
+            notices.append(f"The supply drives this motor to about {machine.top_speed_rad_s / RPM:.0f} rpm at most.")
+        return tuple(notices)

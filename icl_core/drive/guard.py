@@ -1,0 +1,156 @@
+"""Judge each reading of a run. An untuned loop lags and sticks a great deal, and none of that is a fault."""
+
+import math
+from collections import deque
+
+from icl_core.drive.axis import Axis
+from icl_core.drive.errors import RunAborted
+from icl_core.drive.machine import STALE_S, Follower, Loop
+
+MEMORY_S = 0.25  # the speed may be anything that the target or the model's speed was this recently
+TOLERANCE = 0.25  # this and the other shares are of the run's size
+PATIENCE_S = 0.06  # a flexible load throws the motor about for a moment
+STILL = 0.02
+SWING, SWINGS, SWINGS_WITHIN_S = 0.12, 6, 1.2
+CURRENT_SWING = 0.7  # of the current limit
+SATURATED_S = 1.0
+
+STALLED = "The motor stalled: it does not turn although current flows. Check for a jam, a hard stop or a dead sensor."
+REVERSED = "The speed reads against the command, so the sensor is reversed or the motor ran away. Check the sensor."
+OSCILLATING = "The velocity loop oscillates. Lower its gains."
+
+
+class Swings:
+    """The recent excursions of a signal to alternate sides."""
+
+    def __init__(self, threshold: float) -> None:
+        self._threshold = threshold
+        self.peaks: deque[tuple[float, float]] = deque(maxlen=SWINGS)
+
+    def add(self, time_s: float, value: float) -> None:
+        if abs(value) < self._threshold:
+            return
+        if not self.peaks or self.peaks[-1][1] * value < 0:
+            self.peaks.append((time_s, value))
+        elif abs(value) > abs(self.peaks[-1][1]):
+            self.peaks[-1] = (time_s, value)
+
+    @property
+    def sustained(self) -> bool:
+        """Quick, and not dying away as a resonance would."""
+        if len(self.peaks) < SWINGS:
+            return False
+        (first_s, first), (last_s, last) = self.peaks[0], self.peaks[-2]
+        return last_s - first_s < SWINGS_WITHIN_S and abs(last) > 0.8 * abs(first)
+
+
+class Guard:
+    def __init__(self, axis: Axis, loop: Loop, start_s: float) -> None:
+        self._axis, self._loop, self._machine = axis, loop, loop.machine
+        self._model = loop.machine and Follower(loop, loop.machine)
+        self._model_s, self._setpoints = start_s, (0.0, loop.holding_a)
+        size = loop.speed_rad_s
+        self._still_rad_s = STILL * size
+        if loop.machine:
+            # Friction is higher at rest, and what it lets go of at breakaway speeds the motor up.
+            self._breakaway_a = 2 * loop.machine.coulomb_a + 0.03 * loop.current_a
+            self._slack_rad_s = TOLERANCE * size + loop.machine.coulomb_a / max(loop.gains.kp_a_s_rad, 1e-12)
+        else:
+            self._breakaway_a, self._slack_rad_s = math.inf, 2 * size
+        self._recent = deque([(start_s, 0.0, 0.0)])
+        self._astray_since_s = self._saturated_since_s = math.inf
+        self._speed_s = self._current_s = start_s
+        self._impulse_a_s = 0.0
+        self._speed_swings, self._model_swings = Swings(SWING * size), Swings(0.08 * size)
+        self._current_swings = Swings(CURRENT_SWING * loop.current_a)
+        self._position_rad, self._counted_rad, self._doubt_rad = axis.position_rad, 0.0, 0.0
+
+    def on_setpoints(self, time_s: float, target_rad_s: float, feedforward_a: float) -> None:
+        self._advance_model(time_s)
+        self._setpoints = (target_rad_s, feedforward_a)
+
+    def on_speed(self, time_s: float, speed_rad_s: float) -> None:
+        dt_s, self._speed_s = time_s - self._speed_s, time_s
+        self._counted_rad += speed_rad_s * dt_s
+        self._doubt_rad += (
+            0.3 * abs(speed_rad_s) + self._loop.speed_rad_s * min(dt_s * self._loop.rate_hz / 8, 2)
+        ) * dt_s
+        self._advance_model(time_s)
+        self._check_following(time_s, speed_rad_s)
+        self._check_travel(speed_rad_s)
+        if self._model:
+            if speed_rad_s:
+                self._model_swings.peaks.clear()
+            self._model_swings.add(time_s, self._model.speed_rad_s)
+            if len(self._model_swings.peaks) > 3:  # even a stuck rotor would have twitched
+                raise RunAborted(STALLED, "stall")
+
+    def on_current(self, time_s: float, current_a: float) -> None:
+        dt_s, self._current_s = time_s - self._current_s, time_s
+        self._current_swings.add(time_s, current_a - (self._model.current_a if self._model else self._loop.holding_a))
+        if self._current_swings.sustained:
+            raise RunAborted(OSCILLATING, "oscillation")
+        stuck = abs(self._axis.speed_rad_s) < self._still_rad_s
+        if not stuck or abs(current_a) < 0.95 * self._loop.current_a:
+            self._saturated_since_s = math.inf
+        self._saturated_since_s = min(self._saturated_since_s, time_s)
+        pushing_a = current_a - self._loop.holding_a
+        surplus_a = math.copysign(max(abs(pushing_a) - self._breakaway_a, 0.0), pushing_a)
+        self._impulse_a_s = self._impulse_a_s + surplus_a * min(dt_s, 2 / self._loop.rate_hz, 0.02) if stuck else 0.0
+        missing_rad_s = abs(self._impulse_a_s) / self._machine.inertia_a_s2_rad if self._machine else 0.0
+        if missing_rad_s > 2 * self._loop.speed_rad_s or time_s - self._saturated_since_s > SATURATED_S:
+            raise RunAborted(STALLED, "stall")
+
+    def on_position(self, position_rad: float) -> None:
+        """Where the two come from different sensors, this catches the failure of either."""
+        mismatch_rad = position_rad - self._position_rad - self._counted_rad
+        allowed_rad = (
+            self._doubt_rad + 3 * self._axis.count_rad + self._loop.speed_rad_s * (0.03 + 1 / self._loop.rate_hz)
+        )
+        self._position_rad, self._counted_rad, self._doubt_rad = position_rad, 0.0, 0.0
+        if abs(mismatch_rad) > allowed_rad and self._machine:
+            raise RunAborted("The position and the speed disagree. Check the sensors and their counts.", "sensor")
+
+    def _advance_model(self, time_s: float) -> None:
+        if self._model:
+            self._model.step(time_s - self._model_s, *self._setpoints)
+        self._model_s = time_s
+
+    def _check_following(self, time_s: float, speed_rad_s: float) -> None:
+        recent, target_rad_s = self._recent, self._setpoints[0]
+        expected_rad_s = self._model.speed_rad_s if self._model else 0.0
+        recent.append((time_s, min(target_rad_s, expected_rad_s), max(target_rad_s, expected_rad_s)))
+        while len(recent) > 3 and recent[1][0] < time_s - MEMORY_S:
+            recent.popleft()
+        if recent[-1][1] <= speed_rad_s <= recent[-1][2]:
+            self._astray_since_s = math.inf
+            return
+        nearest_rad_s = min(max(speed_rad_s, min(low for _, low, _ in recent)), max(high for _, _, high in recent))
+        error_rad_s = speed_rad_s - nearest_rad_s
+        self._speed_swings.add(time_s, error_rad_s)
+        if self._speed_swings.sustained:
+            raise RunAborted(OSCILLATING, "oscillation")
+        if abs(error_rad_s) < self._slack_rad_s:
+            self._astray_since_s = math.inf
+            return
+        self._astray_since_s = min(self._astray_since_s, time_s)
+        along_rad_s = speed_rad_s if nearest_rad_s > 0 else -speed_rad_s
+        should_move = abs(nearest_rad_s) > self._slack_rad_s
+        if should_move and abs(speed_rad_s) < self._still_rad_s:
+            raise RunAborted(STALLED, "stall")
+        if should_move and along_rad_s < 0:
+            raise RunAborted(REVERSED, "runaway")
+        if time_s - self._astray_since_s > PATIENCE_S:
+            if 0 < along_rad_s < abs(nearest_rad_s):
+                message = "The following error is too large. Check the load and the supply, or lower the speed."
+                raise RunAborted(message, "following")
+            raise RunAborted("The motor ran away from its target. Check the sensor and the gains.", "runaway")
+
+    def _check_travel(self, speed_rad_s: float) -> None:
+        travel_rad = self._axis.limits.travel_rad
+        if travel_rad is None or abs(speed_rad_s) < self._still_rad_s:
+            return
+        reserve_rad = self._machine.reserve_rad(speed_rad_s) if self._machine else speed_rad_s * STALE_S
+        reach_rad = self._axis.position_now_rad() + reserve_rad
+        if reach_rad > travel_rad[1] if speed_rad_s > 0 else reach_rad < travel_rad[0]:
+            raise RunAborted("The axis came too near the end of its travel. Make the move shorter or slower.", "travel")

@@ -1,0 +1,89 @@
+"""The chip's own alarms: supply, temperature, gate driver, sensor, switches and heartbeat."""
+
+from icl_core.drive.axis import Axis
+from icl_core.drive.errors import RunAborted
+from icl_core.drive.machine import HEARTBEAT_S, SHORT_HEARTBEAT_S
+from icl_core.drive.parameters import AP, GP, is_set
+
+ERRORS, STATUS = AP.GENERAL_ERROR_FLAGS, AP.GENERAL_STATUS_FLAGS
+OUR_HEARTBEATS_MS = (round(HEARTBEAT_S * 1e3), round(SHORT_HEARTBEAT_S * 1e3))
+
+RESET = (
+    "The chip was reset, and has lost its position and what was in its RAM. "
+    "Check its supply and the set-up, and confirm the origin again."
+)
+GATE_FAULT = "The gate driver reported a fault. Check the motor's wiring and the current sensing."
+ALARMS = (
+    (
+        "over-voltage",
+        (ERRORS.SUPPLY_OVERVOLTAGE_WARNING, ERRORS.ADC_IN_OVERVOLTAGE),
+        "Over-voltage on the supply, which braking can cause. Fit a brake chopper, or lower the speed limit.",
+    ),
+    ("gate", (ERRORS.FAULT_RETRY_HAPPEND, ERRORS.FAULT_RETRIES_FAILED), GATE_FAULT),
+    (
+        "heartbeat",
+        (ERRORS.HEARTBEAT_STOPPED,),
+        "The chip's heartbeat ran out, as the link or this computer stalled. Check the cable, and close busy programs.",
+    ),
+    (
+        "temperature",
+        (ERRORS.CHIP_TEMP_WARNING, ERRORS.CHIP_TEMP_EXCEEDED, ERRORS.EXT_TEMP_WARNING, ERRORS.EXT_TEMP_EXCEEDED),
+        "The temperature of the drive or the motor is too high. Let it cool.",
+    ),
+    (
+        "temperature",
+        (ERRORS.ITT_1_EXCEEDED, ERRORS.ITT_2_EXCEEDED),
+        "The motor's I²t limit was reached. Let it cool, or lower the current limit.",
+    ),
+    (
+        "under-voltage",
+        (ERRORS.SUPPLY_UNDERVOLTAGE_WARNING,),
+        "Under-voltage on the supply. Check the supply and its current limit.",
+    ),
+)
+
+
+def check_errors(axis: Axis) -> None:
+    flags = axis.link.get(ERRORS)
+    if is_set(flags, ERRORS.WATCHDOG_EVENT):
+        raise RunAborted(RESET, "reset")
+    for fault, fields, message in ALARMS:
+        if is_set(flags, *fields):
+            raise RunAborted(message, fault)
+    if axis.info.setup.sensor == "hall" and is_set(flags, ERRORS.HALL_ERROR):
+        raise RunAborted("The Hall sensors gave an invalid state. Check their wiring.", "sensor")
+
+
+def check_gate_driver(axis: Axis) -> None:
+    if axis.link.get(AP.GDRV_ERROR_FLAGS):
+        raise RunAborted(GATE_FAULT, "gate")
+
+
+def check_mode(axis: Axis) -> None:
+    status = axis.link.get(STATUS)
+    if not is_set(status, STATUS.REGULATION_VELOCITY):
+        raise RunAborted("The chip left velocity mode by itself. Check for another program or a script.", "mode")
+    if is_set(status, STATUS.RAMPER_EVENT_STOP_SWITCH):
+        raise RunAborted("A limit switch was reached. Check the origin and the travel.", "switch")
+    if is_set(status, STATUS.RAMPER_EVENT_STOP_DEVIATION):
+        raise RunAborted("The chip's own following-error stop tripped. Raise STOP_ON_VELOCITY_DEVIATION.", "switch")
+
+
+def check_not_reset(axis: Axis) -> None:
+    if axis.link.get(GP.HEARTBEAT_MONITORING_TIMEOUT) not in OUR_HEARTBEATS_MS:
+        raise RunAborted(RESET, "reset")
+
+
+def check_all(axis: Axis) -> None:
+    check_not_reset(axis)
+    check_errors(axis)
+    check_gate_driver(axis)
+
+
+def clear(axis: Axis) -> None:
+    """Unlatch old alarms. One whose cause persists comes back."""
+    for flags in (ERRORS, AP.GDRV_ERROR_FLAGS):
+        if latched := axis.link.get(flags):
+            axis.link.set(flags, latched)
+    if is_set(axis.link.get(STATUS), STATUS.RAMPER_EVENT_STOP_DEVIATION):
+        axis.link.set(STATUS, STATUS.RAMPER_EVENT_STOP_DEVIATION.mask)

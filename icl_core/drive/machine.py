@@ -1,0 +1,92 @@
+"""A rough, rigid picture of the machine, as the check measures it: enough to preview a move and to guard it."""
+
+import math
+from dataclasses import dataclass
+
+from icl_core.drive.units import ChipGains
+from icl_core.signals import PiGains
+
+HEARTBEAT_S = 0.397  # an odd figure, by which a chip that has not been reset since is recognised
+SHORT_HEARTBEAT_S = 0.097  # while the torque is not under closed-loop control
+STALE_S = 0.45  # how long a setpoint can outlive the link: the heartbeat, and the tick that sent it
+FRICTION_TRUST = 0.7  # friction falls as a machine warms up, and the inertia is only an estimate
+
+
+@dataclass(frozen=True)
+class Machine:
+    inertia_a_s2_rad: float
+    coulomb_a: float
+    viscous_a_s_rad: float
+    brake_a: float = 0.0  # what a falling load's brake has been shown to hold, beyond the weight
+    top_speed_rad_s: float = math.inf  # where the back-EMF reaches the supply
+    delay_s: float = 0.0  # around the velocity loop
+
+    def friction_a(self, speed_rad_s: float) -> float:
+        return self.coulomb_a + self.viscous_a_s_rad * abs(speed_rad_s)
+
+    def coasting_rad_s2(self, speed_rad_s: float) -> float:
+        """The mean deceleration from this speed, with the motor off."""
+        return FRICTION_TRUST * max(self.friction_a(speed_rad_s / 2), self.brake_a, 1e-9) / self.inertia_a_s2_rad
+
+    def reserve_rad(self, speed_rad_s: float) -> float:
+        """How far the axis runs on if the link is lost at this speed; signed like the speed."""
+        return speed_rad_s * (STALE_S + abs(speed_rad_s) / (2 * self.coasting_rad_s2(speed_rad_s)))
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Everything that one run in velocity mode is set up and guarded with."""
+
+    rate_hz: float
+    gains: PiGains
+    chip_gains: ChipGains
+    current_a: float  # MAX_TORQUE
+    speed_rad_s: float  # the size of the run, which the guards' tolerances follow
+    machine: Machine | None = None  # None until it has been measured
+    holding_a: float = 0.0  # the weight of a load that can fall
+    offset_scale: float = 0.0  # as in ChipScale; at 0, TORQUE_OFFSET is left alone
+
+
+class Follower:
+    """The loop closed around the rigid machine. Steps are implicit, so they may be of any length."""
+
+    def __init__(self, loop: Loop, machine: Machine) -> None:
+        self._kp, self._ki = loop.gains.kp_a_s_rad, loop.gains.ki_a_rad
+        self._limit_a, self._holding_a, self._machine = loop.current_a, loop.holding_a, machine
+        self._damping = max(self._kp + machine.viscous_a_s_rad, 1e-12)
+        self._settled = -math.expm1(-self._damping * STALE_S / machine.inertia_a_s2_rad)
+        self._overshoot = 0.7 * min(self._ki * machine.inertia_a_s2_rad / self._damping**2, 1.0)
+        self.speed_rad_s = self.position_rad = self._integral_a = 0.0
+        self.current_a = loop.holding_a
+
+    def step(self, dt_s: float, target_rad_s: float, feedforward_a: float) -> None:
+        if dt_s <= 0:
+            return
+        mass = self._machine.inertia_a_s2_rad / dt_s
+        momentum_a = mass * self.speed_rad_s - self._holding_a
+        gain = self._kp + self._ki * dt_s
+        wanted_a = gain * target_rad_s + self._integral_a + feedforward_a
+        speed = self._beyond_friction(momentum_a + wanted_a) / (mass + gain + self._machine.viscous_a_s_rad)
+        self.current_a = wanted_a - gain * speed
+        if abs(self.current_a) > self._limit_a:
+            self.current_a = math.copysign(self._limit_a, self.current_a)
+            speed = self._beyond_friction(momentum_a + self.current_a) / (mass + self._machine.viscous_a_s_rad)
+        integral_a = self._integral_a + self._ki * (target_rad_s - speed) * dt_s
+        self._integral_a = min(max(integral_a, -self._limit_a), self._limit_a)
+        self.position_rad += speed * dt_s
+        self.speed_rad_s = speed
+
+    def stale_speed_rad_s(self, target_rad_s: float, feedforward_a: float) -> float:
+        """The speed that these setpoints would lead to, were they the last that the chip ever received."""
+        drive_a = self._kp * target_rad_s + self._integral_a + feedforward_a - self._holding_a
+        change = (self._beyond_friction(drive_a) / self._damping - self.speed_rad_s) * self._settled
+        change += self._overshoot * self._settled * (target_rad_s - self.speed_rad_s)
+        most = 2 * self._limit_a / self._machine.inertia_a_s2_rad * STALE_S
+        return self.speed_rad_s + min(max(change, -most), most)
+
+    def feedforward_for(self, stale_change_rad_s: float) -> float:
+        """The feedforward that changes the stale speed by this much."""
+        return stale_change_rad_s * self._damping / self._settled
+
+    def _beyond_friction(self, current_a: float) -> float:
+        return math.copysign(max(abs(current_a) - self._machine.coulomb_a, 0.0), current_a)

@@ -1,0 +1,210 @@
+"""The only way to get torque: `energized`, which arms the heartbeat first and switches off on every way out."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from icl_core.drive import health
+from icl_core.drive.axis import Axis
+from icl_core.drive.errors import LinkError, RunAborted
+from icl_core.drive.machine import HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop
+from icl_core.drive.parameters import ALIGNED, AP, GAINS, GP, OFF, Parameter, from_celsius
+from icl_core.drive.stop import BRAKE_S, clear_setpoints, stop
+from icl_core.errors import DriveError
+from icl_core.jobs import Progress
+
+SUPPLY_RANGE = (0.75, 1.3)  # of the voltage on connecting
+HIGHEST_SUPPLY_V = 65.0  # the chip is rated for 70 V
+CHOPPER_HEADROOM_V = 3.0
+WARNING_C = 105.0
+COAST, COAST_AND_BRAKE = 0, 2  # DRIVE_FAULT_BEHAVIOUR; shorted coils would ignore the current limit
+ON_UART = 1
+COASTING_WAIT_S = 10.0
+CURRENT_SHARE = 0.95  # of the limit, as the current loop may overshoot
+
+LIMITED = (AP.MAX_TORQUE, AP.MAX_FLUX, AP.OPENLOOP_CURRENT, AP.RAMP_VMAX, AP.DRIVE_FAULT_BEHAVIOUR)
+FOR_STREAMING = {
+    AP.FAULT_HANDLER_NUMBER_OF_RETRIES: 0,  # or the chip restarts by itself
+    AP.IDLE_MOTOR_PWM_BEHAVIOR: 1,
+    AP.RAMP_ENABLE: 0,
+    AP.DIRECT_VELOCITY_MODE: 1,
+    AP.ACCELERATION_FEEDFORWARD_ENABLE: 0,
+    AP.VELOCITY_FEEDFORWARD_ENABLE: 0,
+    AP.VELOCITY_OFFSET: 0,
+    AP.POSITION_SCALING_FACTOR: 1024,
+}
+
+
+def take_over(axis: Axis) -> None:
+    """With the motor off, set the chip up for streaming. Its alarms latch the peaks that polling would miss."""
+    link, info = axis.link, axis.info
+    low_v, high_v = (share * info.supply_v for share in SUPPLY_RANGE)
+    high_v = min(max(high_v, (info.chopper_v or 0.0) + CHOPPER_HEADROOM_V), HIGHEST_SUPPLY_V)
+    found_high = link.get(AP.SUPPLY_OVERVOLTAGE_WARNING_THRESHOLD)
+    values: dict[Parameter, float] = {
+        GP.HEARTBEAT_MONITORING_TIMEOUT: 1e3 * HEARTBEAT_S,
+        GP.HEARTBEAT_MONITORING_CONFIG: 0,
+        **FOR_STREAMING,
+        AP.POSITION_SENSOR_SELECTION: info.scale.position_sensor,
+        AP.SUPPLY_OVERVOLTAGE_WARNING_THRESHOLD: min(
+            10 * high_v, found_high if found_high > 10.5 * info.supply_v else 1e3
+        ),
+        AP.SUPPLY_UNDERVOLTAGE_WARNING_THRESHOLD: 10 * low_v,
+        AP.CHIP_TEMPERATURE_WARNING_THRESHOLD: min(
+            link.get(AP.CHIP_TEMPERATURE_WARNING_THRESHOLD), from_celsius(WARNING_C)
+        ),
+    }
+    axis.settings.remember([*LIMITED, *values])
+    axis.settings.change(values)
+
+
+@contextmanager
+def energized(axis: Axis, loop: Loop | None = None, *, release_brake: bool = True) -> Iterator[None]:
+    """The motor live at rest: in velocity mode under `loop`, or without one in torque mode."""
+    _get_ready(axis, loop)
+    try:
+        _switch_on(axis)
+        if loop:
+            _close_loop(axis, loop, release_brake)
+        else:
+            axis.link.set(AP.MAX_TORQUE, 1e3 * CURRENT_SHARE * axis.limits.max_current_a)
+        yield
+    except BaseException as error:
+        _finish(axis, loop, error)
+        raise
+    _finish(axis, loop, None)
+
+
+@contextmanager
+def short_heartbeat(axis: Axis) -> Iterator[None]:
+    """For moments of open-loop torque. After a failure the timeout stays short."""
+    axis.link.set(GP.HEARTBEAT_MONITORING_TIMEOUT, 1e3 * SHORT_HEARTBEAT_S)
+    yield
+    axis.link.set(GP.HEARTBEAT_MONITORING_TIMEOUT, 1e3 * HEARTBEAT_S)
+
+
+def _get_ready(axis: Axis, loop: Loop | None) -> None:
+    link, limits, settings = axis.link, axis.limits, axis.settings
+    axis.publish(fault=None)
+    health.clear(axis)
+    _wait_for_rest(axis)
+    health.check_all(axis)
+    limit_ma = 1e3 * CURRENT_SHARE * limits.max_current_a
+    keeps_brake = limits.load_can_fall or settings.found[AP.DRIVE_FAULT_BEHAVIOUR] & COAST_AND_BRAKE
+    values = {
+        AP.MAX_TORQUE: 0.0,  # so that a target which survived cannot act
+        AP.MAX_FLUX: min(settings.found[AP.MAX_FLUX], limit_ma),
+        AP.OPENLOOP_CURRENT: min(settings.found[AP.OPENLOOP_CURRENT], limit_ma),
+        AP.RAMP_VMAX: axis.info.scale.velocity_to_chip(limits.max_speed_rad_s),
+        AP.DRIVE_FAULT_BEHAVIOUR: COAST_AND_BRAKE if keeps_brake else COAST,
+        GP.HEARTBEAT_MONITORING_TIMEOUT: 1e3 * HEARTBEAT_S,
+    }
+    settings.restore(GAINS)
+    if loop and loop.chip_gains != axis.info.chip_gains:
+        values |= zip(GAINS, loop.chip_gains, strict=True)
+    settings.change(values)
+    if limits.load_can_fall:
+        axis.set_brake(released=False)
+    axis.written.clear()
+    clear_setpoints(axis)
+    link.set(GP.HEARTBEAT_MONITORING_CONFIG, ON_UART)
+    if link.get(GP.HEARTBEAT_MONITORING_CONFIG) != ON_UART:
+        raise DriveError("The chip did not arm its heartbeat, so the motor stays off. Check its firmware.")
+
+
+def _wait_for_rest(axis: Axis) -> None:
+    deadline_s = axis.now_s() + (BRAKE_S if axis.limits.load_can_fall else COASTING_WAIT_S)
+    while abs(axis.read_speed()) > axis.still_rad_s:
+        axis.obey_stop()
+        if axis.now_s() > deadline_s:
+            advice = "Its brake does not hold." if axis.limits.load_can_fall else "Wait for it, or fit a brake."
+            raise DriveError(f"The axis moves although the motor is off. {advice}")
+        axis.sleep(0.02)
+    axis.read_position()
+
+
+def _switch_on(axis: Axis) -> None:
+    link = axis.link
+    has_encoder = axis.info.setup.sensor == "encoder"
+    if has_encoder and link.get(AP.ABN_1_INIT_STATE) != ALIGNED:
+        _permit_alignment(axis)
+    axis.obey_stop()
+    link.motor_live = True  # from here on, as the chip may obey although its reply is lost
+    axis.publish(motor_live=True)
+    link.set(AP.COMMUTATION_MODE, axis.info.scale.commutation_mode)
+    axis.written.clear()
+    axis.send(AP.TORQUE_OFFSET, 0)
+    axis.send_torque(0.0)
+    if has_encoder and link.get(AP.ABN_1_INIT_STATE) != ALIGNED:
+        _await_alignment(axis)
+
+
+def _alignment_reach_rad(axis: Axis) -> float:
+    """Half an electrical turn, and as much again for the swing."""
+    return math.tau / axis.info.setup.pole_pairs
+
+
+def _permit_alignment(axis: Axis) -> None:
+    if axis.limits.load_can_fall:
+        raise DriveError(
+            "Aligning the encoder needs a free rotor, so a load that can fall would drop. "
+            "Commutate on Hall sensors or an absolute encoder."
+        )
+    if min(axis.room_rad(-1), axis.room_rad(1)) < _alignment_reach_rad(axis):
+        raise DriveError(
+            f"Aligning the encoder can turn the rotor {math.degrees(_alignment_reach_rad(axis)):.3g}° either way, "
+            "which would leave the travel. Move the axis away from the end, and state the travel from there."
+        )
+    axis.watcher.emit(Progress("Aligning the encoder"))
+
+
+def _await_alignment(axis: Axis) -> None:
+    link, before_rad = axis.link, axis.position_rad
+    link.set(AP.MAX_TORQUE, 1e3 * CURRENT_SHARE * axis.limits.max_current_a)  # in case it bounds the alignment
+    deadline_s = axis.now_s() + 3 * link.get(AP.ABN_1_INIT_DELAY) / 1e3 + 2
+    while link.get(AP.ABN_1_INIT_STATE) != ALIGNED:
+        axis.watch(0.0)
+        health.check_errors(axis)
+        if link.get(AP.COMMUTATION_MODE) == OFF or axis.now_s() > deadline_s:
+            raise RunAborted("The encoder's alignment did not finish. Check the encoder and the motor.", "sensor")
+    link.set(AP.MAX_TORQUE, 0)
+    axis.info = replace(axis.info, needs_alignment=False)
+    axis.watcher.emit(axis.info)
+    if abs(axis.read_position() - before_rad) > 2 * _alignment_reach_rad(axis):  # the chip has set its counter anew
+        axis.set_position(before_rad)
+
+
+def _close_loop(axis: Axis, loop: Loop, release_brake: bool) -> None:
+    axis.send_offset(loop.holding_a, loop.offset_scale)
+    axis.send_target(0.0)  # with MAX_TORQUE still at zero, which empties the integrator
+    axis.written.pop(AP.TARGET_TORQUE)
+    axis.link.set(AP.MAX_TORQUE, 1e3 * loop.current_a)
+    health.check_mode(axis)
+    axis.loop_closed = True
+    if axis.limits.load_can_fall and release_brake:
+        axis.watch(BRAKE_S / 2)  # for the current to take the weight
+        axis.set_brake(released=True)
+        axis.watch(BRAKE_S)
+
+
+def _finish(axis: Axis, loop: Loop | None, error: BaseException | None) -> None:
+    """Stop, and raise the fault, if any, that best explains why."""
+    link = axis.link
+    further = stop(axis, loop, error) if link.motor_live else None
+    fault = error if isinstance(error, RunAborted) else further
+    if link.motor_live:
+        fault = fault or LinkError()
+    else:
+        try:
+            health.check_all(axis)  # the chip's own alarm is the cause of whatever a guard saw
+            axis.settings.restore(GAINS)
+        except LinkError:
+            pass
+        except RunAborted as alarm:
+            fault = alarm
+        with suppress(LinkError):
+            axis.read_position()
+    if fault:
+        fault.motor_off = not link.motor_live
+        raise fault

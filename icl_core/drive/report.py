@@ -1,0 +1,100 @@
+"""What the check found, and whether a pair of gains can run that machine."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from icl_core.drive.errors import GainsUnusable
+from icl_core.drive.machine import Machine
+from icl_core.drive.setup import describe_gains
+from icl_core.drive.sweep import SPEED_SHARE, highest_chirp_hz
+from icl_core.drive.units import ChipScale
+from icl_core.signals import Limits, PiGains
+
+COMMANDS_PER_TICK = 4
+RATE_SHARE = 0.99  # of what back-to-back reads reach, so that a late tick is caught up on
+SLOWEST_LOOP_RAD_S = 0.5
+WIND_UP_S = 1.0  # how long the integral has to break the rotor free, within a slow half cycle
+LEAST_MARGIN_DEG = 12.0
+STARTING_CROSSOVER_RAD_S = math.tau * 3
+STARTING_PHASE_RAD = 0.3  # the most that the loop's delay may cost at the crossover
+
+
+@dataclass(frozen=True)
+class LinkTiming:
+    commands_per_s: float
+    jitter_s: float  # the standard deviation of the time between commands
+
+    @property
+    def rate_hz(self) -> float:
+        return max(math.floor(RATE_SHARE * self.commands_per_s / COMMANDS_PER_TICK), 1.0)
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    limits: Limits
+    timing: LinkTiming
+    scale: ChipScale  # with the PI's arithmetic and the feedforward input as measured
+    gains: PiGains  # the effective ones on the chip
+    machine: Machine
+    holding_a: float  # the weight of a load that can fall
+    current_lag_s: float | None  # None where the feedforward input does not work
+    keeps_integral: bool  # while the target is rewritten
+    notices: tuple[str, ...]
+
+    @property
+    def max_chirp_hz(self) -> float:
+        return highest_chirp_hz(self.timing.rate_hz)
+
+    @property
+    def starting_gains(self) -> PiGains | None:
+        """Safe gains, where those on the chip cannot run this machine."""
+        return self.safe_gains if self._why_unusable(self.gains) else None
+
+    @property
+    def safe_gains(self) -> PiGains:
+        """A slow loop, made quicker only where friction would otherwise hold the rotor."""
+        machine = self.machine
+        against_friction = 4 * machine.coulomb_a / self._speed_rad_s / machine.inertia_a_s2_rad
+        crossover = min(max(STARTING_CROSSOVER_RAD_S, against_friction), STARTING_PHASE_RAD / machine.delay_s)
+        kp = crossover * machine.inertia_a_s2_rad
+        return PiGains(kp, kp * crossover / 5 * self.keeps_integral)
+
+    def require_usable(self, gains: PiGains) -> None:
+        if reason := self._why_unusable(gains):
+            raise GainsUnusable(
+                f"The velocity gains ({describe_gains(gains.kp_a_s_rad, gains.ki_a_rad)}) {reason}. Safe starting "
+                f"gains are {describe_gains(self.safe_gains.kp_a_s_rad, self.safe_gains.ki_a_rad)}.",
+                self.safe_gains,
+            )
+
+    def _why_unusable(self, gains: PiGains) -> str | None:
+        machine, kp, ki = self.machine, gains.kp_a_s_rad, gains.ki_a_rad
+        too_slow = kp + math.sqrt(ki * machine.inertia_a_s2_rad) < SLOWEST_LOOP_RAD_S * machine.inertia_a_s2_rad
+        if too_slow or (kp + ki * WIND_UP_S) * self._speed_rad_s < 2 * machine.coulomb_a:
+            return "are too weak to move this load"
+        s = 1j * np.geomspace(0.01, 1e5, 700)
+        loop = (kp + ki / s) / (machine.inertia_a_s2_rad * s + machine.viscous_a_s_rad)
+        at = np.abs(np.log(np.abs(loop))).argmin()
+        margin_rad = math.pi + np.angle(loop[at]) - s[at].imag * machine.delay_s
+        return "would make this load oscillate" if math.degrees(margin_rad) < LEAST_MARGIN_DEG else None
+
+    @property
+    def _speed_rad_s(self) -> float:
+        return SPEED_SHARE * min(self.limits.max_speed_rad_s, self.machine.top_speed_rad_s)
+
+    def rows(self) -> list[tuple[str, str]]:
+        timing, machine, lag_s = self.timing, self.machine, self.current_lag_s
+        feedforward = f"scale {self.scale.offset_scale:.2f}, lag {lag_s * 1e3:.1f} ms" if lag_s else "does not work"
+        rows = [
+            ("Link", f"{timing.commands_per_s:.0f} commands/s, jitter {timing.jitter_s * 1e3:.2f} ms"),
+            ("Streaming", f"{timing.rate_hz:.0f} Hz, chirps up to {self.max_chirp_hz:.3g} Hz"),
+            ("Sensor", "sign and scale agree"),
+            ("PI gains, effective", describe_gains(self.gains.kp_a_s_rad, self.gains.ki_a_rad)),
+            ("Feedforward input", feedforward),
+            ("Load, roughly", f"inertia {machine.inertia_a_s2_rad:.2g} A·s²/rad, friction {machine.coulomb_a:.2g} A"),
+        ]
+        if self.limits.load_can_fall:
+            rows.append(("Brake", f"held {machine.brake_a:.2g} A; the weight takes {self.holding_a:.2g} A"))
+        return rows
