@@ -14,9 +14,11 @@ from icl_core.errors import IclError, InputError
 from icl_core.jobs import Job, Progress
 from icl_core.signals import Capture, FeedforwardTable, Limits, Profile
 from icl_core.signals.moves import Move
+from icl_core.workflow.session import Session
 
 if TYPE_CHECKING:
     from icl_core.workflow.predict import Identification
+    from icl_core.workflow.trust import Uncovered
 
 T = TypeVar("T")
 PREVIEW_RATE_HZ = 500.0
@@ -37,7 +39,8 @@ class Prediction:
     profile: Profile
     tables: dict[str, FeedforwardTable]
     pi_alone: Capture | None
-    uncovered: Sequence[Any]
+    uncovered: Sequence["Uncovered"]
+    misfit: str  # why the connected drive would refuse the move
 
 
 def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | None) -> Analysis:
@@ -51,7 +54,7 @@ def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | No
     return Analysis(identification, *covered(captures, limits or identified_player(identification).limits))
 
 
-def predict(identification: "Identification", move: Move | Profile) -> Prediction:
+def predict(identification: "Identification", move: Move | Profile, session: Session | None) -> Prediction:
     from icl_core.workflow.simulated import pi_current
 
     profile = move.evenly() if isinstance(move, Profile) else move.profile(PREVIEW_RATE_HZ)
@@ -60,7 +63,16 @@ def predict(identification: "Identification", move: Move | Profile) -> Predictio
         pi_alone = pi_current(identification, profile)
     except InputError:  # a capture that cannot be simulated can still be predicted from
         pi_alone = None
-    return Prediction(profile, tables, pi_alone, identification.uncovered(profile))
+    return Prediction(profile, tables, pi_alone, identification.uncovered(profile), _misfit(tables["icl"], session))
+
+
+def _misfit(table: FeedforwardTable, session: Session | None) -> str:
+    try:
+        if session:
+            session.preview(table)
+    except IclError as error:
+        return str(error)
+    return ""
 
 
 class Derived(Generic[T]):
@@ -96,6 +108,8 @@ class Analyst(QObject):
     """Computes one `Derived` at a time, always from the newest inputs, so that a drag never builds a queue."""
 
     updated = Signal()
+    pages_loaded = Signal()
+    warmed = Signal()
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -127,8 +141,10 @@ class Analyst(QObject):
 
         def finish(_: object) -> None:  # a failure here comes again, in place, when the model is needed
             tell(Progress(""))
+            self.warmed.emit()
 
         self.libraries_loaded.clear()
+        self.worker.submit(Task(warmup.load_pages, lambda _: self.pages_loaded.emit(), progress=tell))
         self.worker.submit(Task(work, finish, finish, tell))
 
     def proceed(self) -> None:

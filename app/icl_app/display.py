@@ -55,7 +55,9 @@ def _why_no_window() -> str:
 
     platform = os.environ.get("QT_QPA_PLATFORM", "")
     if sys.platform != "linux" or platform not in ("", "xcb", "wayland"):
-        return f"Error: Qt cannot start its {platform or 'default'} platform. Unset QT_QPA_PLATFORM, or reinstall PySide6."
+        return (
+            f"Error: Qt cannot start its {platform or 'default'} platform. Unset QT_QPA_PLATFORM, or reinstall PySide6."
+        )
     display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if not display:
         return f"Error: There is no display. Start icltune from a desktop, or over ssh -X; {WITHOUT_WINDOW}"

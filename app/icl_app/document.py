@@ -9,15 +9,16 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from icl_core.files.project import Project
-from icl_core.signals import Capture, PiGains, Profile
+from icl_core.signals import Capture, FeedforwardTable, PiGains, Profile
 from icl_core.signals.chirp import ChirpOptions
 from icl_core.signals.methods import Run
 from icl_core.signals.moves import Move
 
 EMULATED = "emulated:"  # a device is this and a rig's name, or else a port
+RIGS = {"bldc": "BLDC with a flywheel", "stepper": "Stepper with a flywheel", "slide": "Belt-driven slide"}
 FILE_MOVE = "file"
 
-Input = Literal["machine", "limits", "captures", "move", "model", "gains"]
+Input = Literal["machine", "limits", "captures", "move", "model", "gains", "export"]
 INPUT_NAMES: dict[str, str] = {
     "machine": "The drive or its set-up",
     "captures": "The capture",
@@ -25,6 +26,7 @@ INPUT_NAMES: dict[str, str] = {
     "model": "The model",
     "gains": "The choice of gains",
     "limits": "A limit",
+    "export": "The table or its rate",
 }
 
 
@@ -38,6 +40,8 @@ class View(BaseModel):
     move_file: str = ""
     lead_m: float | None = None  # for mm/s, where no limits give it
     use_tuned_gains: bool = False
+    export: str = ""  # a method, or "coefficients"
+    rate_hz: float | None = None  # of playback
     inputs_of: dict[str, dict[str, str]] = {}  # for each result, its inputs when it was made
     verdicts: dict[str, str] = {}
     tuning: list[tuple[str, str]] = []
@@ -93,6 +97,11 @@ class Document:
         return self.tuned_gains if self.view.use_tuned_gains else None
 
     @property
+    def refined_table(self) -> FeedforwardTable | None:
+        """A refined table fits only the move, machine and gains that it was learned on."""
+        return None if self.staleness("refine") else self.project.tables.get("refined")
+
+    @property
     def input_files(self) -> list[Path]:
         return [*map(Path, self.view.imported), *([self.path] if self.path else [])]
 
@@ -131,6 +140,8 @@ class Document:
         self.view.inputs_of[result] = inputs
         self.view.verdicts.pop(result, None)
         self.project.runs.pop(result, None)
+        if result == "refine":
+            self.project.tables.pop("refined", None)
 
     def staleness(self, result: str) -> str | None:
         """A sentence that names the input which has changed since `result` was made."""
@@ -153,12 +164,18 @@ class Document:
                 return project.model_hash or ""
             case "gains":
                 return repr(self.chosen_gains)
+            case "export":
+                return repr((self.view.export, self.view.rate_hz))
             case _:
                 return repr(project.limits)
 
 
 def rig_of(device: str) -> str | None:
     return device.removeprefix(EMULATED) if device.startswith(EMULATED) else None
+
+
+def device_name(device: str) -> str:
+    return RIGS.get(rig_of(device) or "", device)
 
 
 def _checksum(signal: Capture | Profile) -> str:

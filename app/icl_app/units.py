@@ -1,8 +1,11 @@
 """The units in which the app shows speeds, distances and accelerations."""
 
+import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+from icl_core.signals.moves import Move, Points, parameters
 from icl_core.signals.units import Axis, factor
 
 # speed: (distance, acceleration)
@@ -17,12 +20,21 @@ class Unit:
     name: str
     si: float = 1.0  # the size of one, in SI units
 
+    @property
+    def suffix(self) -> str:
+        return self.name if self.name in ("", "°") else f" {self.name}"
+
     def number(self, si: float, digits: int = 3) -> str:
         shown = si / self.si
         return f"{shown:.0f}" if abs(shown) >= 10 ** (digits - 1) else f"{shown:#.{digits}g}" if shown else "0"
 
+    def rounded_down(self, si: float) -> float:
+        """To two digits in this unit, and never larger in size."""
+        step = 10 ** (math.floor(math.log10(abs(si / self.si))) - 1) * self.si
+        return float(math.trunc(si / step * (1 + 1e-9)) * step)
+
     def text(self, si: float, digits: int = 3) -> str:
-        return f"{self.number(si, digits)} {self.name}".rstrip()
+        return f"{self.number(si, digits)}{self.suffix}"
 
 
 SECONDS, MILLISECONDS, HERTZ = Unit("s"), Unit("ms", 1e-3), Unit("Hz")
@@ -41,9 +53,28 @@ class Units:
         if speed not in FAMILIES or (speed == LINEAR and not lead_m):
             speed = "rpm"
         distance, acceleration = FAMILIES[speed]
-        axis = Axis(lead_m=lead_m)
+        axis = Axis(lead_m=lead_m or None)
         speed_si = factor(speed, "speed", axis)
-        return cls(Unit(speed, speed_si), Unit(distance, factor(distance, "position", axis)), Unit(acceleration, speed_si))
+        return cls(
+            Unit(speed, speed_si), Unit(distance, factor(distance, "position", axis)), Unit(acceleration, speed_si)
+        )
+
+    def of_quantity(self, quantity: str) -> Unit:
+        lengths = {"speed": self.speed, "position": self.distance, "acceleration": self.acceleration}
+        return (lengths | {"time": SECONDS, "frequency": HERTZ}).get(quantity, Unit(""))
+
+    def tidy(self, move: Move) -> Move:
+        """A suggested move, with round numbers in these units."""
+        if isinstance(move, Points):
+            peak_rad_s = max(map(abs, move.velocity_rad_s))
+            share = self.speed.rounded_down(peak_rad_s) / peak_rad_s
+            return replace(move, velocity_rad_s=tuple(share * speed for speed in move.velocity_rad_s))
+        sizes: dict[str, Any] = {
+            each.name: self.of_quantity(each.quantity).rounded_down(getattr(move, each.name))
+            for each in parameters(type(move))
+            if each.quantity in ("speed", "position", "acceleration")
+        }
+        return replace(move, **sizes)
 
     def restate(self, sentence: str) -> str:
         """A sentence from the core, which speaks SI, with its speeds and accelerations in these units."""

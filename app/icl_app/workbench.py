@@ -13,7 +13,7 @@ from icl_app.settings import Settings
 from icl_app.units import Units
 from icl_app.workers import Task, Worker
 from icl_core.errors import IclError
-from icl_core.files.recovery import Autosave
+from icl_core.files.recovery import Abandoned, Autosave
 from icl_core.jobs import Job, Progress
 from icl_core.signals.moves import MOVES, preset
 from icl_core.workflow import models
@@ -50,6 +50,8 @@ class Workbench(QObject):
         self.analysis: Derived[Analysis] = self.analyst.derived()
         self.prediction: Derived[Prediction] = self.analyst.derived()
         self._autosave = Autosave()
+        self._opened: Session | None = None
+        self._health: object = None
         self.analyst.updated.connect(self.refresh)
 
     @property
@@ -76,6 +78,17 @@ class Workbench(QObject):
             self.saver.submit(Task(lambda _: self._autosave.save(project, path), failed=self.trouble.emit))
         self.refresh()
 
+    def adopt_recovered(self, work: Abandoned) -> None:
+        """The crashed process's copy goes only once this one has its own."""
+        self.document.modified = True
+        project, path = self.document.snapshot(), self.document.path
+
+        def take_over(_: Job) -> None:
+            self._autosave.save(project, path)
+            work.discard()
+
+        self.saver.submit(Task(take_over, failed=self.trouble.emit))
+
     def forget_autosave(self) -> None:
         self.saver.submit(Task(lambda _: self._autosave.discard()))
 
@@ -85,13 +98,16 @@ class Workbench(QObject):
         self.analyst.proceed()
 
     def start(self, activity: Activity, task: Task[Any], *, needs_libraries: bool = True) -> None:
-        """Only one job runs at a time, which also keeps finetuning from ever overlapping a motor run."""
+        """Only one job runs at a time, which also keeps finetuning from ever overlapping a motor run.
+
+        The motor also waits for the libraries: loading one can freeze the window, and a frozen window stops a run.
+        """
         if self.activity:
             return
         log.info(activity.progress.stage)
 
         def work(job: Job) -> object:
-            while needs_libraries and not self.analyst.libraries_loaded.wait(0.05):
+            while (needs_libraries or activity.moves) and not self.analyst.libraries_loaded.wait(0.05):
                 job.report("Loading the model…")
             job.report(first_stage)
             return task.work(job)
@@ -120,18 +136,41 @@ class Workbench(QObject):
         if self.session:
             self.session.stop()
 
-    def shut_down(self, *, keep_autosave: bool) -> None:
+    def own(self, session: Session) -> Session:
+        """For the worker that connects, so that the session is closed even if the window closes first."""
+        self._opened = session
+        return session
+
+    def disconnect_drive(self) -> None:
+        session, self.session, self.limits_edited = self.session, None, False
+        if session:
+            self.worker.submit(Task(lambda _: session.close(), failed=self.trouble.emit))
+            self.refresh()
+
+    def notice_status(self) -> None:
+        """Readings change all the time; the pages hear only of a lost link, a reset or a fault."""
+        status = self.session and self.session.status
+        health = status and (status.connected, status.resets, status.fault)
+        if health != self._health:
+            self._health = health
+            self.refresh()
+
+    def shut_down(self, *, keep_unsaved: bool) -> None:
         self.stop()
+        self.analyst.worker.cancel()
         self.worker.shut_down()
         try:
-            if self.session:
-                self.session.close()
+            if self._opened:
+                self._opened.close()
         except IclError as error:
             log.warning("Closing the drive: %s", error)
         self.session = None
+        keep = keep_unsaved and self.document.has_unsaved_work
+        if keep:
+            self.edited(keep=True)
+        else:
+            self.forget_autosave()
         self.saver.shut_down()
-        if not keep_autosave:
-            self._autosave.discard()
         self.settings.sync()
         self.analyst.worker.shut_down()
 
@@ -157,7 +196,11 @@ class Workbench(QObject):
 
     def why_no_prediction(self) -> str | None:
         waiting = "Predicting…" if self.prediction.pending else self.prediction.problem
-        return self.why_no_analysis() or waiting or (None if self.prediction.value else "Choose a move on the Predict page.")
+        return (
+            self.why_no_analysis()
+            or waiting
+            or (None if self.prediction.value else "Choose a move on the Predict page.")
+        )
 
     def why_not_play(self) -> str | None:
         """What must happen before something that was learned from the captures may run on the drive."""
@@ -183,10 +226,14 @@ class Workbench(QObject):
         project.model_hash = analysis.identification.model_hash
         if document.move is None and document.view.move in MOVES:
             bounds = (analysis.move_limits, analysis.move_acceleration_rad_s2)
-            project.moves[document.view.move] = preset(document.view.move, *bounds)
+            project.moves[document.view.move] = self.units.tidy(preset(document.view.move, *bounds))
         if (move := document.move) is None:
             self.prediction.forget()
             return
-        self.prediction.want((analysis.identification, move), partial(predict, analysis.identification, move))
+        session = None if self.why_not_move() else self.session
+        drive = session and (session, session.report, session.gains)
+        self.prediction.want(
+            (analysis.identification, move, drive), partial(predict, analysis.identification, move, session)
+        )
         if prediction := self.prediction.value:
             project.tables.update(prediction.tables)

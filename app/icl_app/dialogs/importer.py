@@ -70,12 +70,19 @@ class ImportDialog(QDialog):
         self.time_unit, self.motion_unit, self.current_unit = Choice(), Choice(), Choice()
         self.motion_is = Choice({"speed": "Velocity", "position": "Position"})
         self.rate = NumberField(unit=HERTZ, unset="use the time column")
-        self.start, self.end = (NumberField(-NO_TIME, SECONDS, low=-NO_TIME, high=NO_TIME, unset=text) for text in ("start", "end"))
+        self.start, self.end = (
+            NumberField(-NO_TIME, SECONDS, low=-NO_TIME, high=NO_TIME, unset=text) for text in ("start", "end")
+        )
         self.lead = NumberField(unit=MILLIMETRES, unset="not linear")
-        self.pole_pairs, self.counts = NumberField(unset="not needed"), NumberField(high=LARGEST * 10, unset="not needed")
+        self.pole_pairs, self.counts = (
+            NumberField(unset="not needed"),
+            NumberField(high=LARGEST * 10, unset="not needed"),
+        )
         self.flip, self.gaps = QCheckBox("Reverse the current's sign"), QCheckBox("Accept gaps in time")
         self.message = Banner()
-        self.plot = Plot({"velocity": 1, "current": 1} if kind == "capture" else {"velocity": 1}, "Choose a column to see it here.")
+        self.plot = Plot(
+            {"velocity": 1, "current": 1} if kind == "capture" else {"velocity": 1}, "Choose a column to see it here."
+        )
         self.plot.save_button.hide()
         self.import_button = button("Import", self.accept, "primary")
         self.form = self._form()
@@ -85,7 +92,9 @@ class ImportDialog(QDialog):
         preview = column(self.message, self.plot)
         preview.setStretchFactor(self.plot, 1)
         self.summary = label(role="muted")
-        layout = column(row(settings, preview), row(self.summary, None, button("Cancel", self.reject), self.import_button))
+        layout = column(
+            row(settings, preview), row(self.summary, None, button("Cancel", self.reject), self.import_button)
+        )
         layout.setContentsMargins(16, 16, 16, 16)
         self.setLayout(layout)
         self.resize(1080, 640)
@@ -103,7 +112,9 @@ class ImportDialog(QDialog):
         form.add("Motion column", self.motion_column)
         form.add("Motion unit", self.motion_unit, "Choose a unit, or type one such as 0.1 rpm.")
         form.add("Current column", self.current_column, "The torque-producing current, or another effort.")
-        form.add("Current unit", self.current_unit, "An effort that is not in amperes can be predicted, but not played.")
+        form.add(
+            "Current unit", self.current_unit, "An effort that is not in amperes can be predicted, but not played."
+        )
         form.add("From", self.start, "Rows before this time are left out.")
         form.add("To", self.end, "Rows after this time are left out.")
         form.add("Lead", self.lead, "The distance for one turn of the motor, which linear units need.")
@@ -121,14 +132,21 @@ class ImportDialog(QDialog):
 
         def motion() -> dict[str, Any]:
             chosen, is_speed = self.motion_column.value, self.motion_is.value == "speed"
-            return {"velocity_column": chosen if is_speed else None, "position_column": None if is_speed else chosen, "velocity_unit": None}
+            return {
+                "velocity_column": chosen if is_speed else None,
+                "position_column": None if is_speed else chosen,
+                "velocity_unit": None,
+            }
 
         def time(field: NumberField) -> float | None:
             return field.si if field.si > -NO_TIME else None
 
         on(self.sheet.activated, lambda: vars(ImportOptions(sheet=self.sheet.value, decimal=self.decimal.value)))
         on(self.decimal.activated, lambda: {"decimal": self.decimal.value})
-        on(self.time_column.activated, lambda: {"time_column": self.time_column.value, "time_unit": None, "sample_rate_hz": None})
+        on(
+            self.time_column.activated,
+            lambda: {"time_column": self.time_column.value, "time_unit": None, "sample_rate_hz": None},
+        )
         on(self.rate.edited, lambda: {"sample_rate_hz": self.rate.si or None, "time_column": None, "time_unit": None})
         on(self.motion_is.activated, motion)
         on(self.motion_column.activated, motion)
@@ -171,7 +189,13 @@ class ImportDialog(QDialog):
     def _show(self) -> None:
         reading, options = self.reading, self.reading.options
         asked = {question.option: question for question in reading.questions}
-        sheets = asked["sheet"].choices if "sheet" in asked else reading.log.sheets if reading.log else tuple([options.sheet] if options.sheet else [])
+        sheets = (
+            asked["sheet"].choices
+            if "sheet" in asked
+            else reading.log.sheets
+            if reading.log
+            else tuple([options.sheet] if options.sheet else [])
+        )
         self.sheet.offer(CHOOSE | {sheet: sheet for sheet in sheets})
         self.sheet.choose(options.sheet)
         self.form.setRowVisible(self.sheet, len(sheets) > 1)
@@ -183,7 +207,9 @@ class ImportDialog(QDialog):
         self.message.tell(doubt if len(doubt) < 420 else f"{doubt[:420]}…", "error" if reading.problem else "warning")
         allow(self.import_button, None if reading.signal else "Settle the message above first.")
         signal = reading.signal
-        self.summary.setText(f"{len(signal):,} rows, {signal.duration_s:.4g} s at {1 / signal.period_s:.4g} Hz" if signal else "")
+        self.summary.setText(
+            f"{len(signal):,} rows, {signal.duration_s:.4g} s at {1 / signal.period_s:.4g} Hz" if signal else ""
+        )
         if signal:
             self._plot_signal(signal)
         else:
@@ -193,7 +219,11 @@ class ImportDialog(QDialog):
         log, options = self.reading.log, self.reading.options
         columns: dict[int | None, str] = {each.number: each.name for each in log.columns} if log else {}
         motion = options.velocity_column or options.position_column
-        for box, chosen in ((self.time_column, options.time_column), (self.motion_column, motion), (self.current_column, options.current_column)):
+        for box, chosen in (
+            (self.time_column, options.time_column),
+            (self.motion_column, motion),
+            (self.current_column, options.current_column),
+        ):
             box.offer(CHOOSE | columns)
             box.choose(log.find(chosen).number if log and chosen else None)
         if motion:
@@ -213,7 +243,9 @@ class ImportDialog(QDialog):
         if isinstance(signal, Capture):
             self.plot.set_axes(current=current_axis(signal.effort_unit))
             values["current"] = signal.iq_a
-        self.plot.draw([Trace(key, "As it will be imported", colour("icl"), signal.time_s, y) for key, y in values.items()])
+        self.plot.draw(
+            [Trace(key, "As it will be imported", colour("icl"), signal.time_s, y) for key, y in values.items()]
+        )
 
     def _plot_columns(self) -> None:
         """Until the units are settled, the chosen columns are shown as they stand in the file."""

@@ -13,7 +13,9 @@ from icl_core.signals import Limits
 from icl_core.workflow.session_setups import delete_setup, presets, save_setup, saved_setups
 
 MILLIOHMS = Unit("mΩ", 1e-3)
-SCALING_TIP = "The chip's CURRENT_SCALING_FACTOR. Its default is wrong for most boards, and lets more current flow than is stated."
+SCALING_TIP = (
+    "The chip's CURRENT_SCALING_FACTOR. Its default is wrong for most boards, and lets more current flow than stated."
+)
 
 
 class SetupDialog(QDialog):

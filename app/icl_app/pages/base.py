@@ -1,23 +1,28 @@
 """What every page has: a title, messages in place, a state for the sidebar and actions for the footer."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
 
+from icl_app.dialogs.files import ask_save
 from icl_app.document import Document, Input
-from icl_app.widgets.basics import Banner, Part, column, label, panel, row
+from icl_app.live import LiveRuns
+from icl_app.widgets.basics import Banner, Part, Tone, column, label, panel, row
 from icl_app.widgets.footer import Action
 from icl_app.widgets.sidebar import StepState
-from icl_app.widgets.tracking import LiveRuns
 from icl_app.workbench import Activity, Workbench
 from icl_app.workers import Task, ignore
 from icl_core.drive.errors import GainsUnusable, RunAborted, RunStopped
-from icl_core.errors import Cancelled, DriveError, IclError
+from icl_core.errors import Cancelled, DriveError, IclError, InputError
+from icl_core.files.save import check_output
 from icl_core.jobs import Job, Progress
 from icl_core.signals import Capture, PiGains
 from icl_core.signals.methods import Run
+from icl_core.storage import replacing
 from icl_core.workflow.session import Session
 
 T = TypeVar("T")
@@ -90,6 +95,12 @@ class Page(QWidget):
     def go_to(self, key: str, text: str, why_not: str | None = None, hint: str = "") -> Action:
         return Action(text, lambda: self.bench.page_requested.emit(key), why_not, hint)
 
+    def go_to_capture(self) -> Action:
+        return self.go_to("capture", "Go to Capture", hint="The model needs a capture of the machine first.")
+
+    def tell_saved(self, path: Path, notices: Iterable[str] = ()) -> None:
+        self.banner.tell(self.bench.units.restate(" ".join([f"Saved {path}.", *notices])), "good")
+
     def start(
         self,
         stage: str,
@@ -117,6 +128,17 @@ class Page(QWidget):
             self.bench.edited(keep=True)
 
         return self.bench.worker.in_gui(keep)
+
+    def save_image(self, picture: QImage) -> None:
+        if self.bench.activity:  # a dialog would stand between the user and Stop
+            self.notice("Wait for the work in progress, and then save the image.")
+        elif path := ask_save(self, self.bench.settings, "Save the image", self.key, {".png": "PNG image"}):
+            self.start(
+                "Saving the image",
+                lambda _: _write_image(picture, path),
+                lambda _: self.tell_saved(path),
+                needs_libraries=False,
+            )
 
     def notice(self, sentence: str) -> None:
         if sentence not in self._notices:
@@ -150,14 +172,21 @@ class Page(QWidget):
     def result_state(self, result: str, summary: str) -> StepState:
         return StepState("stale", "Out of date") if self.document.staleness(result) else StepState("done", summary)
 
-    def show_verdict(self, banner: Banner, result: str, verdict: str) -> None:
+    def show_verdict(self, banner: Banner, result: str, verdict: str, tone: Tone = "good") -> None:
         """A result in one sentence, or why it is out of date."""
         if self.working or not verdict:
             banner.clear()
         elif staleness := self.document.staleness(result):
             banner.tell(f"Out of date. {staleness}", "warning")
         else:
-            banner.tell(self.bench.units.restate(verdict), "good")
+            banner.tell(self.bench.units.restate(verdict), tone)
+
+
+def _write_image(picture: QImage, path: Path) -> None:
+    check_output(path, suffixes=[".png"])
+    with replacing(path) as scratch:
+        if not picture.save(str(scratch)):
+            raise InputError(f"Cannot write {path}. Choose another folder.")
 
 
 def scrolling(layout: QLayout) -> QScrollArea:

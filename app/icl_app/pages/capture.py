@@ -10,17 +10,18 @@ from icl_app.analyst import Derived
 from icl_app.dialogs.files import ask_save
 from icl_app.pages.base import Page
 from icl_app.pages.importing import import_file
-from icl_app.units import HERTZ, PERCENT, SECONDS, Unit
-from icl_app.widgets.basics import Banner, Choice, Form, allow, button, card, column, label, row, say
+from icl_app.units import HERTZ, PERCENT, SECONDS, Unit, Units
+from icl_app.widgets.basics import Banner, Choice, Facts, Form, allow, button, card, column, label, say
 from icl_app.widgets.check_list import CheckList
 from icl_app.widgets.footer import Action
 from icl_app.widgets.number import NumberField
 from icl_app.widgets.plot import Plot
 from icl_app.widgets.plot_row import Limit, Trace
 from icl_app.widgets.sidebar import StepState
-from icl_app.widgets.tracking import TrackingPlot, current_axis
+from icl_app.widgets.tracking import TrackingPlot, show_friction
 from icl_app.workbench import Workbench
 from icl_core.control.response import FrequencyResponse, frequency_response
+from icl_core.drive.setup import describe_gains
 from icl_core.errors import CaptureError, InputError
 from icl_core.files.save import save_capture
 from icl_core.signals import Capture, Profile
@@ -31,6 +32,7 @@ from icl_core.signals.methods import colour
 CHIRPS = {ChirpOptions(): "Standard sweep", PAPER_CHIRP: "The paper's sweep (17 min)"}
 CAPTURE_FORMATS = {".csv": "CSV", ".mat": "MATLAB", ".npz": "NumPy", ".json": "JSON"}
 NO_CAPTURE = "Nothing is captured yet.\nConnect a drive and capture a chirp, or import a log."
+TOGETHER = "The model reads the ticked captures together. They must be of one machine."
 INK = colour("icl")
 
 
@@ -47,6 +49,17 @@ def diagnose(capture: Capture) -> Diagnosis:
         return Diagnosis(grade(capture), None)
 
 
+def _facts(capture: Capture, units: Units) -> list[tuple[str, str]]:
+    rows = [
+        ("Samples", f"{len(capture):,} at {HERTZ.text(1 / capture.period_s)}"),
+        ("Peak speed", units.speed.text(float(abs(capture.velocity_rad_s).max()))),
+        ("Peak current", Unit(capture.effort_unit).text(float(abs(capture.iq_a).max()))),
+    ]
+    if gains := capture.gains:
+        rows.append(("PI gains", describe_gains(gains.kp_a_s_rad, gains.ki_a_rad).replace(", ", "\n")))
+    return rows
+
+
 class CapturePage(Page):
     key, title = "capture", "Capture"
     purpose = "Sweep the velocity once, under the PI gains as they are."
@@ -54,7 +67,8 @@ class CapturePage(Page):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
         self.chirp = Choice()
-        self.duration = NumberField(unit=SECONDS, low=1, high=10_000)
+        self.chirp.setAccessibleName("Sweep")
+        self.duration = NumberField(unit=SECONDS)
         self.start_hz, self.end_hz = (NumberField(unit=HERTZ, low=1e-4, high=1000) for _ in range(2))
         self.amplitude = NumberField(unit=PERCENT, low=0.01, high=1)
         form = Form()
@@ -66,12 +80,15 @@ class CapturePage(Page):
         self.band = label(role="small", wrap=True)
         self._chirp_card = card("Chirp", form, self.band)
 
-        self.captures = CheckList("Captures")
+        self.captures = CheckList("Captures", most_rows=4)
         self.save_button = button("Save…", self.save, "quiet", tip="Save the selected capture as a file.")
         self.remove_button = button("Remove", self.remove, "quiet", tip="Remove the selected capture from the project.")
-        self.import_button = button("Import…", self.import_log, "quiet", tip="A log from any drive: text, .xlsx or .mat.")
-        note = label("The model reads the ticked captures together. They must be of one machine.", "small", wrap=True)
-        captures = card("Captures", self.captures, note, corner=[self.import_button, self.save_button, self.remove_button])
+        self.import_button = button(
+            "Import…", self.import_log, "quiet", tip="A log from any drive: text, .xlsx or .mat."
+        )
+        self.note, self.facts = label(role="small", wrap=True), Facts()
+        tools = [self.import_button, self.save_button, self.remove_button]
+        captures = card("Captures", self.captures, self.note, self.facts, corner=tools)
 
         self.grade = Banner()
         self.signals = TrackingPlot(NO_CAPTURE, error=False)
@@ -86,7 +103,7 @@ class CapturePage(Page):
             self.tabs.setTabToolTip(self.tabs.addTab(plot, name), tip)
         body = column(self.grade, self.tabs, gap=4)
         body.setStretchFactor(self.tabs, 1)
-        self.arrange([self._chirp_card, captures], body)
+        self.arrange([self._chirp_card, captures, None], body)
 
         self._diagnosis: Derived[Diagnosis] = bench.analyst.derived()
         self._plan: Derived[Profile] = bench.analyst.derived()
@@ -105,7 +122,11 @@ class CapturePage(Page):
     def state(self) -> StepState:
         prompt = self.document.prompt
         if not prompt:
-            return StepState("waiting", "Needs a drive or a log") if self.bench.why_not_move() else StepState("ready", "Ready")
+            return (
+                StepState("waiting", "Needs a drive or a log")
+                if self.bench.why_not_move()
+                else StepState("ready", "Ready")
+            )
         if self.document.prompt_is_foreign:
             return StepState("stale", "From another set-up")
         if len(prompt) > 1:
@@ -119,7 +140,14 @@ class CapturePage(Page):
         capture = Action("Capture again" if have else "Capture", self.capture, why_not, hint)
         onward = self.go_to("predict", "Next: Predict", hint="The model needs nothing more than this.")
         if not have:
-            return [capture] if self.bench.session else [Action("Import a log…", self.import_log, hint="Or connect a drive to capture a chirp."), self.go_to("connect", "Connect a drive")]
+            return (
+                [capture]
+                if self.bench.session
+                else [
+                    Action("Import a log…", self.import_log, hint="Or connect a drive to capture a chirp."),
+                    self.go_to("connect", "Connect a drive"),
+                ]
+            )
         if self.bench.session is None:
             return [onward]
         return [capture, onward] if self._previewing or self.document.prompt_is_foreign else [onward, capture]
@@ -135,6 +163,8 @@ class CapturePage(Page):
         self.captures.show_items(names, document.view.prompt)
         for control in (self.save_button, self.remove_button):
             allow(control, None if self.shown else "Select a capture first.")
+        say(self.note, TOGETHER if len(names) > 1 else "" if names else "None yet.")
+        self.facts.show_rows(_facts(self.shown, self.bench.units) if self.shown else [])
         self._plan_chirp()
         if self.working and self.live.runs:
             self.draw_live()
@@ -158,15 +188,23 @@ class CapturePage(Page):
             self._plan.forget()
             say(self.band, "")
             return
-        self._plan.want((session, session.report, session.limits, session.gains, chirp), partial(session.design_chirp, chirp))
+        self._plan.want(
+            (session, session.report, session.limits, session.gains, chirp), partial(session.design_chirp, chirp)
+        )
         cap_hz = session.report.max_chirp_hz
-        say(self.band, f"This link carries {cap_hz:.3g} Hz at most, so the sweep ends there." if cap_hz < chirp.end_hz else "")
+        say(
+            self.band,
+            f"This link carries {cap_hz:.3g} Hz at most, so the sweep ends there." if cap_hz < chirp.end_hz else "",
+        )
 
     def _show_plan(self, plan: Profile) -> None:
         units = self.bench.units
         self.grade.clear()
         self.signals.set_axes(velocity=("Velocity", units.speed), current=("Travel", units.distance))
-        traces = [Trace(key, "Planned chirp", colour("target"), plan.time_s, y) for key, y in (("velocity", plan.velocity_rad_s), ("current", plan.position_rad))]
+        traces = [
+            Trace(key, "Planned chirp", colour("target"), plan.time_s, y)
+            for key, y in (("velocity", plan.velocity_rad_s), ("current", plan.position_rad))
+        ]
         limits = self.session.limits
         lines = [Limit("velocity", sign * limits.max_speed_rad_s) for sign in (-1, 1)]
         self.signals.draw(traces, lines + [Limit("current", end) for end in limits.travel_rad or ()])
@@ -184,37 +222,36 @@ class CapturePage(Page):
             self.grade.tell("This capture is from another drive or set-up than the one now connected.", "warning")
         else:
             text = "\n".join([diagnosis.grade.summary, *(f"•  {warning}" for warning in diagnosis.grade.warnings)])
-            self.grade.tell(self.bench.units.restate(text), {"good": "good", "fair": "warning", "poor": "error"}[diagnosis.grade.level])
+            self.grade.tell(
+                self.bench.units.restate(text),
+                {"good": "good", "fair": "warning", "poor": "error"}[diagnosis.grade.level],
+            )
         if self.tabs.currentWidget() is self.bode:
             self._show_response(diagnosis and diagnosis.response, source, capture.effort_unit if capture else "A")
         if self.tabs.currentWidget() is self.friction:
-            self._show_friction()
+            analysis = self.bench.analysis.value
+            self.friction.placeholder.setText(self.bench.why_no_analysis() or "")
+            show_friction(self.friction, analysis and analysis.identification, self.bench.units)
 
     def _show_response(self, response: FrequencyResponse | None, source: str, effort_unit: str) -> None:
-        self.bode.set_axes(gain=(f"Gain, rad/s per {effort_unit}", Unit("dB")), phase=("Phase", Unit("°")), coherence=("Coherence", Unit("")))
-        self.bode.placeholder.setText("This capture gives no frequency response." if self._diagnosis.value else NO_CAPTURE)
+        self.bode.set_axes(
+            gain=(f"Gain, rad/s per {effort_unit}", Unit("dB")),
+            phase=("Phase", Unit("°")),
+            coherence=("Coherence", Unit("")),
+        )
+        self.bode.placeholder.setText(
+            "This capture gives no frequency response." if self._diagnosis.value else NO_CAPTURE
+        )
         if response is None:
             self.bode.draw([])
             return
         values = {"gain": response.magnitude_db, "phase": response.phase_deg, "coherence": response.coherence}
         hz, (low_hz, high_hz) = response.frequency_hz, response.band_hz
         doubtful = [(hz[0], low_hz), (high_hz, hz[-1])] if high_hz else [(hz[0], hz[-1])]
-        self.bode.draw([Trace(key, source, INK, hz, y, "bold") for key, y in values.items()], shaded={"Not to be trusted": doubtful})
-
-    def _show_friction(self) -> None:
-        analysis = self.bench.analysis.value
-        self.friction.placeholder.setText(self.bench.why_no_analysis() or "")
-        if analysis is None:
-            self.friction.draw([])
-            return
-        learned, physics = analysis.identification.learned, analysis.identification.physics
-        self.friction.set_x_axis("Speed", self.bench.units.speed)
-        self.friction.set_axes(friction=("Friction", current_axis(self.document.prompt[0].effort_unit)[1]))
-        speed = learned.speed_rad_s
-        self.friction.draw([
-            Trace("friction", "Physics · fitted", colour("physics"), speed, physics.friction_a(speed), "bold"),
-            Trace("friction", "Model · predicted", colour("icl"), speed, learned.friction_a, "bold"),
-        ])
+        self.bode.draw(
+            [Trace(key, source, INK, hz, y, "bold") for key, y in values.items()],
+            shaded={"Not to be trusted": doubtful},
+        )
 
     def _chirp_edited(self) -> None:
         try:
@@ -240,7 +277,12 @@ class CapturePage(Page):
     def capture(self) -> None:
         session, chirp = self.session, self.document.view.chirp
         self.tabs.setCurrentWidget(self.signals)
-        self.start("Starting", lambda job: session.capture(chirp, job=job), partial(self._add, "Chirp", made_here=True), moves=True, needs_libraries=False)
+        self.start(
+            "Starting",
+            lambda job: session.capture(chirp, job=job),
+            partial(self._add, "Chirp", made_here=True),
+            moves=True,
+        )
 
     def _add(self, name: str, capture: Capture, *, made_here: bool) -> None:
         self._previewing = False
@@ -257,7 +299,7 @@ class CapturePage(Page):
     def save(self) -> None:
         capture, inputs = self.shown, self.document.input_files
         if capture and (path := ask_save(self, self.bench.settings, "Save the capture", "chirp", CAPTURE_FORMATS)):
-            self.start("Saving", lambda _: save_capture(path, capture, inputs=inputs), lambda _: self.banner.tell(f"Saved {path}.", "good"))
+            self.start("Saving", lambda _: save_capture(path, capture, inputs=inputs), lambda _: self.tell_saved(path))
 
     def remove(self) -> None:
         name, capture, view = self.captures.current, self.shown, self.document.view.model_copy(deep=True)

@@ -1,12 +1,11 @@
 """Compare: the methods on one move, interleaved and repeated."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QCheckBox, QSpinBox
 
 from icl_app.analyst import Derived
-from icl_app.pages.playing import PlayingPage, entries
+from icl_app.pages.playing import PlayingPage
 from icl_app.units import MILLISECONDS, Unit
 from icl_app.widgets.basics import Banner, Choice, Form, allow, card, column, label, panel, say
 from icl_app.widgets.footer import Action
@@ -18,9 +17,8 @@ from icl_core.control.metrics import Spread
 from icl_core.jobs import Job
 from icl_core.signals import methods
 from icl_core.signals.methods import Run
-
-if TYPE_CHECKING:
-    from icl_core.workflow.compare import Comparison
+from icl_core.workflow.compare import Comparison, compare
+from icl_core.workflow.simulated import IDENTIFIED_CAVEAT, identified_player
 
 METHODS = {
     "pi": "The PI alone, with the gains that were found on the drive.",
@@ -32,15 +30,10 @@ METHODS = {
 }
 TICKED_AT_FIRST = ("pi", "physics", "icl")
 EMPTY = "No comparison yet.\nEach method plays the same move in turn, and the traces grow here."
-SIMULATION_NOTE = (
-    "A simulation has only the effects that the model found, so it flatters the model. "
-    "Compare on the drive before relying on it."
-)
+NO_GAINS = "The log holds no PI gains, so well-tuned ones stand in for those found."
 
 
-def scored(runs: tuple[Run, ...]) -> "Comparison":
-    from icl_core.workflow.compare import Comparison
-
+def scored(runs: tuple[Run, ...]) -> Comparison:
     comparison = Comparison(runs)
     comparison.scores  # noqa: B018 (computed here, off the GUI thread)
     return comparison
@@ -89,16 +82,26 @@ class ComparePage(PlayingPage):
     def state(self) -> StepState:
         if runs := self.document.runs(self.key):
             return self.result_state(self.key, f"{len(runs)} run{'s' * (len(runs) > 1)}, {runs[0].capture.source}")
-        return StepState("ready", "Ready") if self.bench.prediction.latest else StepState("waiting", "Needs a prediction")
+        return (
+            StepState("ready", "Ready") if self.bench.prediction.latest else StepState("waiting", "Needs a prediction")
+        )
 
     def next_actions(self) -> list[Action]:
+        if not self.document.prompt:
+            return [self.go_to_capture()]
         why_not = self.bench.why_no_prediction() if self.simulating else self.why_not_play_move()
         count = len(self.chosen) * self.repeats.value()
-        hint = "Nothing moves: this is a simulation." if self.simulating else f"The motor will play the move {count} times."
+        hint = (
+            "Nothing moves: this is a simulation."
+            if self.simulating
+            else f"The motor will play the move {count} times."
+        )
         text = "Simulate" if self.simulating else "Run comparison"
         why_not = why_not or (None if self.chosen else "Tick at least one method.")
         if self.document.runs(self.key) and not self.document.staleness(self.key) and not self.working:
-            onward = self.go_to("export", "Next: Export", hint="For a move that repeats, Refine lowers the error further.")
+            onward = self.go_to(
+                "export", "Next: Export", hint="For a move that repeats, Refine lowers the error further."
+            )
             return [onward, Action("Run again", self.compare, why_not, hint)]
         return [Action(text, self.compare, why_not, hint)]
 
@@ -109,10 +112,20 @@ class ComparePage(PlayingPage):
             self.where.choose("drive")
         self._had_drive = session is not None
         for method, box in self.methods.items():
-            allow(box, "Refine this move on the Refine page first." if method == "refined" and not self.document.refined_table else None)
+            allow(
+                box,
+                "Refine this move on the Refine page first."
+                if method == "refined" and not self.document.refined_table
+                else None,
+            )
         self.refresh_gains_box(self.tuned)
-        real = "Each table first plays at reduced gain, and in full only if that helps." if self.live_source() == "measured" else ""
-        say(self.note, SIMULATION_NOTE if self.simulating else real)
+        real = (
+            "Each table first plays at reduced gain, and in full only if that helps."
+            if self.live_source() == "measured"
+            else ""
+        )
+        lacks_gains = any(capture.gains is None for capture in self.document.prompt[:1])
+        say(self.note, "\n\n".join([IDENTIFIED_CAVEAT, *[NO_GAINS] * lacks_gains]) if self.simulating else real)
         if runs:
             self._comparison.want(tuple(runs), partial(scored, tuple(runs)))
         else:
@@ -125,12 +138,12 @@ class ComparePage(PlayingPage):
         if self.working and self.live.runs:
             self.draw_live()
         else:
-            self.plot.show_runs(entries(((run.method, run.capture) for run in runs), runs[0].capture.source if runs else ""), self.bench.units)
+            self.show_finished(runs)
 
     def live_source(self) -> str:
         return "simulated" if self.simulating else super().live_source()
 
-    def _show_scores(self, comparison: "Comparison") -> None:
+    def _show_scores(self, comparison: Comparison) -> None:
         speed, current = self.bench.units.speed, Unit(comparison.runs[0].capture.effort_unit)
         spread = "Mean ± standard deviation over the repeats."
         columns = {
@@ -143,7 +156,14 @@ class ComparePage(PlayingPage):
         }
         scores = comparison.scores
         rows = [
-            [methods.label(method), _text(each.rmse_rad_s, speed), _text(each.peak_error_rad_s, speed), _text(each.settling_time_s, MILLISECONDS), _text(each.rms_current_a, current), str(each.repeats)]
+            [
+                methods.label(method),
+                _text(each.rmse_rad_s, speed),
+                _text(each.peak_error_rad_s, speed),
+                _text(each.settling_time_s, MILLISECONDS),
+                _text(each.rms_current_a, current),
+                str(each.repeats),
+            ]
             for method, each in scores.items()
         ]
         errors = list(comparison.rmse_rad_s.values())
@@ -157,11 +177,19 @@ class ComparePage(PlayingPage):
         tables = {"refined": refined} if refined and "refined" in chosen else {}
 
         def work(job: Job) -> None:
-            from icl_core.workflow.compare import compare
-            from icl_core.workflow.simulated import identified_player
-
             player = session or identified_player(identification, limits)
-            compare(player, identification, profile, chosen, repeats=repeats, gains=gains, tuned_gains=tuned_gains, tables=tables, on_run=on_run, job=job)
+            compare(
+                player,
+                identification,
+                profile,
+                chosen,
+                repeats=repeats,
+                gains=gains,
+                tuned_gains=tuned_gains,
+                tables=tables,
+                on_run=on_run,
+                job=job,
+            )
 
         self.start("Starting the comparison", work, moves=session is not None)
 

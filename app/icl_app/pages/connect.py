@@ -3,15 +3,14 @@
 from dataclasses import asdict
 from functools import partial
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QStackedLayout
 
 from icl_app.dialogs.files import ask_save
 from icl_app.dialogs.setup import SetupDialog
-from icl_app.document import EMULATED, rig_of
+from icl_app.document import EMULATED, RIGS, device_name, rig_of
 from icl_app.pages.base import Page, scrolling
 from icl_app.units import LINEAR
-from icl_app.widgets.basics import Banner, Choice, Facts, Form, allow, button, card, column, explain, label, row, say
+from icl_app.widgets.basics import Banner, Choice, Facts, Form, allow, button, card, explain, label, row
 from icl_app.widgets.footer import Action
 from icl_app.widgets.limits_form import LimitsForm
 from icl_app.widgets.sidebar import StepState
@@ -23,7 +22,6 @@ from icl_core.jobs import Job
 from icl_core.signals import Limits
 from icl_core.workflow.session import PortInfo, Session, connect, connect_emulated, list_ports
 
-RIGS = {"bldc": "BLDC with a flywheel", "stepper": "Stepper with a flywheel", "slide": "Belt-driven slide"}
 LINKS = {"uart": "Direct UART", "bridge-v3": "Landungsbruecke v3", "bridge-v1": "Landungsbruecke v1"}
 BAUD_RATES = (9600, 19200, 38400, 57600, 115200, 230400, 460800, 921600, 1000000)
 OTHER_PORT = "other"
@@ -45,7 +43,9 @@ class ConnectPage(Page):
         self.realtime = QCheckBox("Run in real time", checked=bench.settings.text("realtime") != "no")
         explain(self.realtime, "Without this, the emulator runs on a virtual clock, as fast as the computer can.")
         self.rescan = button("Rescan", self.scan_ports, "quiet", tip="Look for serial ports again.")
-        self.disconnect_button = button("Disconnect", self.disconnect_drive, tip="Switch off, and restore the chip's settings.")
+        self.disconnect_button = button(
+            "Disconnect", bench.disconnect_drive, tip="Switch off, and restore the chip's settings."
+        )
         self._device_form = Form()
         self._device_form.addRow(self.device)
         self._device_form.add("Port", self.port)
@@ -59,20 +59,37 @@ class ConnectPage(Page):
         self._limits_card = card("Limits", self.limits, self.origin_button)
 
         self.setup_facts, self.setup_notes = Facts(), Banner()
-        self.correct_button = button("Correct…", self.correct_setup, "quiet", tip="Motor type, pole pairs, sensor and current scaling.")
+        self.correct_button = button(
+            "Correct…", self.correct_setup, "quiet", tip="Motor type, pole pairs, sensor and current scaling."
+        )
         self.check_facts, self.check_notes = Facts(), Banner()
         self.check_text = label(CHECK_EXPLAINED, "muted", wrap=True)
         self.recheck_button = button("Check again", self.check, "quiet")
-        self.diagnostics_button = button("Save diagnostics…", self.save_diagnostics, "quiet", tip="Versions, set-up and a log of frames, for a bug report.")
+        self.diagnostics_button = button(
+            "Save diagnostics…",
+            self.save_diagnostics,
+            "quiet",
+            tip="Versions, set-up and a log of frames, for a bug report.",
+        )
         setup = card("Set-up on the chip", self.setup_notes, self.setup_facts, None, corner=[self.correct_button])
-        check = card("Check", self.check_notes, self.check_text, self.check_facts, None, corner=[self.diagnostics_button, self.recheck_button])
+        check = card(
+            "Check",
+            self.check_notes,
+            self.check_text,
+            self.check_facts,
+            None,
+            corner=[self.diagnostics_button, self.recheck_button],
+        )
         cards = row(setup, check)
         cards.setStretch(0, 1)
         cards.setStretch(1, 1)
         self._views = QStackedLayout()
         self._views.addWidget(welcome)
         self._views.addWidget(scrolling(cards))
-        self.arrange([card("Device", self._device_form, self.disconnect_button, corner=[self.rescan]), self._limits_card, None], self._views)
+        self.arrange(
+            [card("Device", self._device_form, self.disconnect_button, corner=[self.rescan]), self._limits_card, None],
+            self._views,
+        )
 
         self._offer_devices([])
         self.device.choose(bench.settings.text("device"))
@@ -84,11 +101,6 @@ class ConnectPage(Page):
         self._ports = bench.analyst.derived()
         self.scan_ports()
 
-    @property
-    def device_name(self) -> str:
-        device = self.document.project.device
-        return RIGS.get(rig_of(device) or "", device)
-
     def state(self) -> StepState:
         session = self.bench.session
         if session is None:
@@ -97,23 +109,50 @@ class ConnectPage(Page):
             return StepState("failed", "Link lost")
         if self.bench.why_not_move():
             return StepState("ready", f"Next: {self.next_actions()[0].text.rstrip('…').lower()}")
-        return StepState("done", self.device_name)
+        return StepState("done", device_name(self.document.project.device))
 
     def next_actions(self) -> list[Action]:
         session = self.bench.session
         if session is None:
-            hint = "No hardware is needed: the emulator stands in." if rig_of(self._chosen_device()) else "Nothing moves yet."
-            return [Action("Connect", self.connect_drive, None if self._chosen_device() else "Type the port's name.", hint)]
+            hint = (
+                "No hardware is needed: the emulator stands in."
+                if rig_of(self._chosen_device())
+                else "Nothing moves yet."
+            )
+            return [
+                Action("Connect", self.connect_drive, None if self._chosen_device() else "Type the port's name.", hint)
+            ]
         if not session.status.connected:
-            return [Action("Reconnect", self.connect_drive, hint="The link is lost. Check the cable and the supply, then reconnect.")]
+            return [
+                Action(
+                    "Reconnect",
+                    self.connect_drive,
+                    hint="The link is lost. Check the cable and the supply, then reconnect.",
+                )
+            ]
         if session.info.problems:
             return [Action("Correct the set-up…", self.correct_setup, hint="The motor cannot run with this set-up.")]
         if self.bench.limits_edited or not session.has_limits:
-            return [Action("Apply limits", self.apply_limits, self._limits_problem(), "Nothing moves until the limits are applied.")]
+            return [
+                Action(
+                    "Apply limits",
+                    self.apply_limits,
+                    self._limits_problem(),
+                    "Nothing moves until the limits are applied.",
+                )
+            ]
         if session.needs_origin:
-            return [Action("Confirm origin", self.confirm_origin, hint="Put the axis at the position from which the travel counts, then confirm.")]
+            return [
+                Action(
+                    "Confirm origin",
+                    self.confirm_origin,
+                    hint="Put the axis at the position from which the travel counts, then confirm.",
+                )
+            ]
         if session.report is None:
-            return [Action("Run the check", self.check, hint="The motor will move a little. Keep clear of the machine.")]
+            return [
+                Action("Run the check", self.check, hint="The motor will move a little. Keep clear of the machine.")
+            ]
         return [self.go_to("capture", "Next: Capture", hint="The drive is ready.")]
 
     def refresh(self) -> None:
@@ -121,7 +160,12 @@ class ConnectPage(Page):
         if self._ports.value is not None:
             self._offer_devices(self._ports.value)
         emulated = bool(rig_of(self.device.value))
-        for field, shown in ((self.port, self.device.value == OTHER_PORT), (self.baud, not emulated), (self.link, emulated), (self.realtime, emulated)):
+        for field, shown in (
+            (self.port, self.device.value == OTHER_PORT),
+            (self.baud, not emulated),
+            (self.link, emulated),
+            (self.realtime, emulated),
+        ):
             self._device_form.setRowVisible(field, shown)
         for control in (self.device, self.port, self.baud, self.link, self.realtime, self.rescan):
             allow(control, session and "Disconnect first.")
@@ -144,7 +188,9 @@ class ConnectPage(Page):
             self.check_notes.tell(session.motion_warning or "", "warning")
         elif report.starting_gains and session.gains == report.gains:
             remedy = ("Use them", partial(self.use_gains, report.starting_gains))
-            self.check_notes.tell("The gains on the chip cannot run this machine. Safe starting gains are ready.", "warning", remedy)
+            self.check_notes.tell(
+                "The gains on the chip cannot run this machine. Safe starting gains are ready.", "warning", remedy
+            )
         else:
             self.check_notes.tell("\n\n".join(report.notices))
         self.recheck_button.setVisible(report is not None)
@@ -163,14 +209,21 @@ class ConnectPage(Page):
 
     def _offer_devices(self, ports: list[PortInfo]) -> None:
         emulators = {EMULATED + rig: f"Emulator: {name}" for rig, name in RIGS.items()}
-        found = {port.device: f"{port.device}: {'Landungsbruecke' if port.is_bridge else port.description}" for port in ports}
+        found = {
+            port.device: f"{port.device}: {'Landungsbruecke' if port.is_bridge else port.description}" for port in ports
+        }
         self.device.offer(emulators | found | {OTHER_PORT: "Another serial port…"})
 
     def _chosen_device(self) -> str:
         return self.port.text().strip() if self.device.value == OTHER_PORT else str(self.device.value)
 
     def connect_drive(self) -> None:
-        device, link, baud, realtime = self._chosen_device(), self.link.value, self.baud.value, self.realtime.isChecked()
+        device, link, baud, realtime = (
+            self._chosen_device(),
+            self.link.value,
+            self.baud.value,
+            self.realtime.isChecked(),
+        )
         remembered = {"device": self.device.value, "port": self.port.text(), "link": link, "baud": baud}
         for key, value in (remembered | {"realtime": "yes" if realtime else "no"}).items():
             self.bench.settings.setValue(key, value)
@@ -179,7 +232,9 @@ class ConnectPage(Page):
         def work(job: Job) -> Session:
             if lost:
                 lost.close()
-            session = connect_emulated(rig, link, realtime=realtime, job=job) if rig else connect(device, baud=baud, job=job)
+            session = (
+                connect_emulated(rig, link, realtime=realtime, job=job) if rig else connect(device, baud=baud, job=job)
+            )
             return self.bench.own(session)
 
         self.start("Connecting", work, partial(self._connected, device), needs_libraries=bool(rig) and not realtime)
@@ -188,7 +243,7 @@ class ConnectPage(Page):
         project = self.document.project
         same_machine = bool(project.device) and rig_of(project.device) == rig_of(device)
         earlier_setup, earlier_limits = (project.setup, project.limits) if same_machine else ({}, None)
-        self.bench.session, project.device = session, device
+        self.bench.session, project.device, project.limits = session, device, earlier_limits
         # An emulated rig's limits never carry over to a real machine, and a project's are only offered.
         self.limits.show_limits(session.limits if session.has_limits else earlier_limits)
         self._adopt(session)
@@ -203,16 +258,11 @@ class ConnectPage(Page):
     def _adopt(self, session: Session) -> None:
         project = self.document.project
         project.setup = asdict(session.info.setup)
-        project.limits = session.limits if session.has_limits else None
+        project.limits = session.limits if session.has_limits else project.limits
         if session.report:
             project.gains["found"] = session.report.gains
         self._limits_edited()
         self.bench.edited()
-
-    def disconnect_drive(self) -> None:
-        session, self.bench.session = self.session, None
-        self.bench.limits_edited = False
-        self.start("Disconnecting", lambda _: session.close(), needs_libraries=False)
 
     def correct_setup(self) -> None:
         session = self.session
@@ -225,7 +275,12 @@ class ConnectPage(Page):
         session = self.session
         if offered_limits:
             self.limits.show_limits(offered_limits)
-        self.start("Applying the set-up", lambda _: session.apply_setup(setup), lambda _: self._adopt(session), needs_libraries=False)
+        self.start(
+            "Applying the set-up",
+            lambda _: session.apply_setup(setup),
+            lambda _: self._adopt(session),
+            needs_libraries=False,
+        )
 
     def _limits_problem(self) -> str | None:
         try:
@@ -236,12 +291,19 @@ class ConnectPage(Page):
 
     def _limits_edited(self) -> None:
         session = self.session
-        self.bench.limits_edited = bool(self._limits_problem() or not session.has_limits or self.limits.limits() != session.limits)
+        self.bench.limits_edited = bool(
+            self._limits_problem() or not session.has_limits or self.limits.limits() != session.limits
+        )
         self.bench.refresh()
 
     def apply_limits(self) -> None:
         session, limits = self.session, self.limits.limits()
-        self.start("Applying the limits", lambda _: session.set_limits(limits), lambda _: self._adopt(session), needs_libraries=False)
+        self.start(
+            "Applying the limits",
+            lambda _: session.set_limits(limits),
+            lambda _: self._adopt(session),
+            needs_libraries=False,
+        )
 
     def confirm_origin(self) -> None:
         session = self.session
@@ -249,7 +311,12 @@ class ConnectPage(Page):
 
     def check(self) -> None:
         session = self.session
-        self.start("Checking the drive", lambda job: session.check(job=job), lambda _: self._checked(session), moves=True, needs_libraries=False)
+        self.start(
+            "Checking the drive",
+            lambda job: session.check(job=job),
+            lambda _: self._checked(session),
+            moves=True,
+        )
 
     def _checked(self, session: Session) -> None:
         self.banner.clear()  # the check's card repeats its notices
@@ -257,5 +324,12 @@ class ConnectPage(Page):
 
     def save_diagnostics(self) -> None:
         session = self.session
-        if path := ask_save(self, self.bench.settings, "Save diagnostics", "icltune-diagnostics", {".zip": "Zip archive"}):
-            self.start("Saving diagnostics", lambda _: session.save_diagnostics(path), lambda _: self.banner.tell(f"Saved {path}.", "good"), needs_libraries=False)
+        if path := ask_save(
+            self, self.bench.settings, "Save diagnostics", "icltune-diagnostics", {".zip": "Zip archive"}
+        ):
+            self.start(
+                "Saving diagnostics",
+                lambda _: session.save_diagnostics(path),
+                lambda _: self.tell_saved(path),
+                needs_libraries=False,
+            )

@@ -37,8 +37,11 @@ class FinetunePage(PlayingPage):
 
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench, "The example runs are shown here as they are collected.")
-        self.examples = CheckList("Examples")
-        self.add_button = button("Add files…", self.add_files, "quiet", tip="Choose a chirp, and then a well-tuned run of the same machine.")
+        self.examples = CheckList("Examples", most_rows=7)
+        self.note = label(role="small", wrap=True)
+        self.add_button = button(
+            "Add files…", self.add_files, "quiet", tip="Choose a chirp, and then a well-tuned run of the same machine."
+        )
         self.delete_button = button("Delete", self.delete_example, "quiet", tip="Delete the selected example.")
         self.count = QSpinBox(minimum=1, maximum=examples.MOST_EXAMPLES, value=10)
         self.tuned = self.gains_box()
@@ -46,7 +49,9 @@ class FinetunePage(PlayingPage):
         self.method = Choice({"icl": "The model", "icl-direct": "The direct path"})
         self.epochs = QSpinBox(minimum=1, maximum=1000, value=20)
         collecting, training = Form(), Form()
-        collecting.add("Runs to collect", self.count, "Varied moves inside the limits, under PI and the model's feedforward.")
+        collecting.add(
+            "Runs to collect", self.count, "Varied moves inside the limits, under PI and the model's feedforward."
+        )
         training.add("Name", self.name, "For the examples that you collect, and for the finetuned model.")
         training.add("Improve", self.method, "The output that the trained layer shapes.")
         training.add("Epochs", self.epochs, "Passes over the examples.")
@@ -60,12 +65,30 @@ class FinetunePage(PlayingPage):
         self.model = Choice()
         self.model.setAccessibleName("Model in use")
         self.model_facts = label(role="small", wrap=True)
-        self.back_button = button("Go back", lambda: self._change_models(models.go_back), tip="Use the model that was in use before this one.")
+        self.back_button = button(
+            "Go back", lambda: self._change_models(models.go_back), tip="Use the model that was in use before this one."
+        )
         self.delete_model_button = button("Delete", self.delete_model, tip="Delete this finetuned model.")
-        self._model_card = card("Model in use", row(self.model, self.back_button, self.delete_model_button), self.model_facts)
+        self._model_card = card(
+            "Model in use", row(self.model, self.back_button, self.delete_model_button), self.model_facts
+        )
         body = column(self.verdict, self.tabs, self._model_card, gap=8)
         body.setStretchFactor(self.tabs, 1)
-        self.arrange([card("Examples", self.examples, collecting, self.tuned, corner=[self.add_button, self.delete_button]), card("Training", training)], body)
+        self.arrange(
+            [
+                card(
+                    "Examples",
+                    self.examples,
+                    self.note,
+                    collecting,
+                    self.tuned,
+                    corner=[self.add_button, self.delete_button],
+                ),
+                card("Training", training),
+                None,
+            ],
+            body,
+        )
 
         self._unticked: set[str] = set()
         self._losses: list[float] = []
@@ -79,7 +102,11 @@ class FinetunePage(PlayingPage):
         return [name for name in self._names if name not in self._unticked]
 
     def state(self) -> StepState:
-        return StepState("done", f"Using {self.bench.model.stem}") if self.bench.model else StepState("waiting", "Adapt the model")
+        return (
+            StepState("done", f"Using {self.bench.model.stem}")
+            if self.bench.model
+            else StepState("waiting", "Adapt the model")
+        )
 
     def next_actions(self) -> list[Action]:
         unnamed = None if self.name.text().strip() else "Give the model a name."
@@ -95,6 +122,7 @@ class FinetunePage(PlayingPage):
         self.examples.show_items({name: name for name in self._names}, self.chosen)
         allow(self.delete_button, None if self.examples.current else "Select an example first.")
         self.refresh_gains_box(self.tuned)
+        say(self.note, f"{len(self.chosen)} of {len(self._names)} ticked" if self._names else "None yet.")
         self._draw_losses()
         self._model_card.setEnabled(self.bench.activity is None)
         try:
@@ -109,7 +137,10 @@ class FinetunePage(PlayingPage):
         self.model.choose(active and active.name)
         allow(self.back_button, None if models.can_go_back() else "No other model has been in use.")
         allow(self.delete_model_button, None if active else "The bundled model cannot be deleted.")
-        facts = active and f"From {active.examples} examples, on {active.created[:10]}. Held-out error {active.before:.3g} before and {active.after:.3g} after."
+        facts = (
+            active
+            and f"From {active.examples} examples, on {active.created[:10]}. Held-out error {active.before:.3g} before and {active.after:.3g} after."
+        )
         say(self.model_facts, facts or "")
 
     def live_duration_s(self) -> float:
@@ -122,7 +153,10 @@ class FinetunePage(PlayingPage):
     def _draw_losses(self) -> None:
         epochs = np.arange(1.0, len(self._losses) + 1)
         span = (1.0, float(max(self.epochs.value(), 2))) if self.working else None
-        self.loss.draw([Trace("loss", "On the training examples", colour("finetuned"), epochs, np.array(self._losses), "marked")], live_span=span)
+        self.loss.draw(
+            [Trace("loss", "On the training examples", colour("finetuned"), epochs, np.array(self._losses), "marked")],
+            live_span=span,
+        )
 
     def collect(self) -> None:
         session, identification, gains = self.session, self.identification, self.document.chosen_gains
@@ -142,7 +176,9 @@ class FinetunePage(PlayingPage):
     def add_files(self) -> None:
         def take_chirp(_: Path, prompt: Capture) -> None:
             def take_run(file: Path, run: Capture) -> None:
-                self.start("Saving the example", lambda _: examples.save_example(examples.Example(prompt, run, file.stem)))
+                self.start(
+                    "Saving the example", lambda _: examples.save_example(examples.Example(prompt, run, file.stem))
+                )
 
             import_file(self, "capture", "Choose a well-tuned run of the same machine", take_run)
 
@@ -158,7 +194,9 @@ class FinetunePage(PlayingPage):
             from icl_core.workflow.finetune import finetune, keep
 
             models.MODELS.new_path(name)  # refuse an unusable name before the work, not after it
-            finetuning = finetune([examples.load_example(each) for each in chosen], method=method, epochs=epochs, job=job)
+            finetuning = finetune(
+                [examples.load_example(each) for each in chosen], method=method, epochs=epochs, job=job
+            )
             return finetuning.sentence, keep(finetuning, name)
 
         def progress(update: Progress) -> None:

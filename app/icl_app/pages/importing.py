@@ -11,7 +11,9 @@ from icl_core.files.log import LOG_SUFFIXES
 from icl_core.files.options import ImportOptions
 
 
-def import_file(page: Page, kind: Kind, title: str, receive: Callable[[Path, Any], None], path: Path | None = None) -> None:
+def import_file(
+    page: Page, kind: Kind, title: str, receive: Callable[[Path, Any], None], path: Path | None = None
+) -> None:
     """Ask for the file unless `path` is given. `receive` gets the path and the capture or profile."""
     file = path or ask_open(page, page.bench.settings, title, LOG_SUFFIXES)
     if file is None:

@@ -1,22 +1,20 @@
 """What the pages that play tables have in common."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
 
 from PySide6.QtWidgets import QCheckBox
 
 from icl_app.pages.base import Page
-from icl_app.widgets.basics import allow
+from icl_app.widgets.basics import explain
 from icl_app.widgets.tracking import Recording, TrackingPlot
 from icl_app.workbench import Workbench
 from icl_core.errors import InputError
 from icl_core.signals import Profile
-from icl_core.signals.methods import colour, label
-
-if TYPE_CHECKING:
-    from icl_core.workflow.predict import Identification
+from icl_core.signals.methods import Run, colour, label
+from icl_core.workflow.predict import Identification
 
 UNSCORED = {"trial": "Trial run", "example": "Example run"}
+NAMES = UNSCORED | {"quantised": "As exported"}
 GAINS_TIP = "Run the feedforward under the well-tuned gains, in place of those found on the drive."
 
 
@@ -26,7 +24,7 @@ class PlayingPage(Page):
         self.plot = TrackingPlot(empty)
 
     @property
-    def identification(self) -> "Identification":
+    def identification(self) -> Identification:
         if (analysis := self.bench.analysis.value) is None:
             raise InputError(self.bench.why_no_analysis())
         return analysis.identification
@@ -39,18 +37,22 @@ class PlayingPage(Page):
 
     def why_not_play_move(self) -> str | None:
         prediction = self.bench.prediction.value
-        misfit = prediction and prediction.misfit and f"{self.bench.units.restate(prediction.misfit)} Change it on the Predict page."
+        misfit = (
+            prediction
+            and prediction.misfit
+            and f"{self.bench.units.restate(prediction.misfit)} Change it on the Predict page."
+        )
         return self.bench.why_not_play() or self.bench.why_no_prediction() or misfit or None
 
     def gains_box(self) -> QCheckBox:
         box = QCheckBox("Use the well-tuned gains")
-        box.setProperty("tip", GAINS_TIP)
+        explain(box, GAINS_TIP)
         box.clicked.connect(self._use_tuned_gains)
         return box
 
     def refresh_gains_box(self, box: QCheckBox) -> None:
         box.setChecked(self.document.chosen_gains is not None)
-        allow(box, None if self.document.tuned_gains else "Tune the gains on the Tune PI page first.")
+        box.setVisible(self.document.tuned_gains is not None)
 
     def _use_tuned_gains(self, use: bool) -> None:
         self.document.view.use_tuned_gains = use
@@ -63,6 +65,10 @@ class PlayingPage(Page):
         prediction = self.bench.prediction.latest
         return prediction.profile.duration_s if prediction else 1.0
 
+    def show_finished(self, runs: Sequence[Run]) -> None:
+        source = runs[0].capture.source if runs else ""
+        self.plot.show_runs(entries(((run.method, run.capture) for run in runs), source), self.bench.units)
+
     def draw_live(self) -> None:
         live = self.live
         runs = [(name, run) for name, run in live.runs.items() if name == live.latest or name not in UNSCORED]
@@ -71,4 +77,4 @@ class PlayingPage(Page):
 
 def entries(runs: Iterable[tuple[str, Recording]], source: str) -> dict[str, tuple[str, Recording]]:
     """Runs by method as legend entries. A later run of a method replaces an earlier one."""
-    return {f"{UNSCORED.get(method, label(method))} · {source}": (colour(method), run) for method, run in runs}
+    return {f"{NAMES.get(method, label(method))} · {source}": (colour(method), run) for method, run in runs}

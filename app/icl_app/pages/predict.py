@@ -1,6 +1,9 @@
 """Predict: a move, and the feedforward current that the model and physics give for it."""
 
 from pathlib import Path
+from typing import cast
+
+from PySide6.QtWidgets import QBoxLayout
 
 from icl_app.analyst import Prediction
 from icl_app.document import FILE_MOVE
@@ -39,14 +42,19 @@ class PredictPage(Page):
         self.editor = MoveEditor()
         self.file_name = label(role="muted", wrap=True)
         self.file_button = button("Choose a file…", self.import_move, tip="Time and velocity: text, .xlsx or .mat.")
-        self.reset_button = button("Reset", self._reset_move, "quiet", tip="Start again from a move that fits the limits.")
+        self.reset_button = button(
+            "Reset", self._reset_move, "quiet", tip="Start again from a move that fits the limits."
+        )
         self.summary = label(role="small", wrap=True)
-        self._move_card = card("Move", self.kind, self.editor, self.file_name, self.file_button, self.summary, corner=[self.reset_button])
+        self._move_card = card(
+            "Move", self.kind, self.editor, self.file_name, self.file_button, self.summary, corner=[self.reset_button]
+        )
+        self._move_layout = cast(QBoxLayout, self._move_card.layout())
         self.learned = Facts(LEARNED_TIPS)
         self._learned_card = card("What the model learned", self.learned)
 
         self.recommendation, self.warnings = Banner(), Banner()
-        self.plot = Plot({"velocity": 2, "travel": 1, "current": 4})
+        self.plot = Plot({"velocity": 3, "travel": 2, "current": 6})
         body = column(self.recommendation, self.plot, self.warnings, gap=8)
         body.setStretchFactor(self.plot, 1)
         self._controls = column(self._move_card, self._learned_card, None)
@@ -68,23 +76,33 @@ class PredictPage(Page):
             return StepState("ready", "Choose a move")
         if self.document.prompt_is_foreign:
             return StepState("stale", "From another set-up")
-        return StepState("done", f"{KINDS.get(self.document.view.move, 'Move')}, {bench.prediction.latest.profile.duration_s:.3g} s")
+        return StepState(
+            "done", f"{KINDS.get(self.document.view.move, 'Move')}, {bench.prediction.latest.profile.duration_s:.3g} s"
+        )
 
     def next_actions(self) -> list[Action]:
         if not self.document.prompt:
-            return [self.go_to("capture", "Go to Capture", hint="The model needs a capture of the machine first.")]
+            return [self.go_to_capture()]
         why_not = None if self.bench.prediction.latest else self.bench.why_no_prediction()
-        return [self.go_to("compare", "Next: Compare", why_not, "See how well each table tracks before you use one."), self.go_to("export", "Skip to Export", why_not)]
+        return [
+            self.go_to("compare", "Next: Compare", why_not, "See how well each table tracks before you use one."),
+            self.go_to("export", "Skip to Export", why_not),
+        ]
 
     def refresh(self) -> None:
         bench, view, move = self.bench, self.document.view, self.document.move
         analysis, prediction, limits = bench.analysis.latest, bench.prediction.latest, self.document.project.limits
         self.kind.choose(view.move)
         from_file = view.move == FILE_MOVE or isinstance(move, Profile)
-        top_speed_rad_s = (limits or (analysis and analysis.move_limits) or None)
-        self.editor.show_move(None if isinstance(move, Profile) else move, bench.units, top_speed_rad_s.max_speed_rad_s if top_speed_rad_s else 1.0)
+        top_speed_rad_s = limits or (analysis and analysis.move_limits) or None
+        self.editor.show_move(
+            None if isinstance(move, Profile) else move,
+            bench.units,
+            top_speed_rad_s.max_speed_rad_s if top_speed_rad_s else 1.0,
+        )
         self.editor.setVisible(move is not None and not from_file)
         tall = self.editor.points.isVisibleTo(self)
+        self._move_layout.setStretchFactor(self.editor, int(tall))
         self._controls.setStretch(0, int(tall))
         self._controls.setStretch(2, int(not tall))
         say(self.file_name, view.move_file if from_file and move else "")
@@ -123,19 +141,28 @@ class PredictPage(Page):
         band = None if model.iq_std_a is None else BAND_SIGMAS * model.iq_std_a
         traces += [
             Trace("current", "Physics · predicted", colour("physics"), physics.time_s, physics.iq_a, "bold"),
-            Trace("current", f"Model ±{BAND_SIGMAS:g}σ · predicted", colour("icl"), model.time_s, model.iq_a, "bold", band),
+            Trace(
+                "current", f"Model ±{BAND_SIGMAS:g}σ · predicted", colour("icl"), model.time_s, model.iq_a, "bold", band
+            ),
         ]
         lines = []
         if limits:
-            sizes = {"velocity": limits.max_speed_rad_s} | ({"current": limits.max_current_a} if model.effort_unit == "A" else {})
+            sizes = {"velocity": limits.max_speed_rad_s} | (
+                {"current": limits.max_current_a} if model.effort_unit == "A" else {}
+            )
             lines = [Limit(key, sign * size) for key, size in sizes.items() for sign in (-1, 1)]
             lines += [Limit("travel", end) for end in limits.travel_rad or ()]
-        self.plot.draw(traces, lines, {"Beyond the capture": [span for each in prediction.uncovered for span in each.spans_s]})
+        self.plot.draw(
+            traces, lines, {"Beyond the capture": [span for each in prediction.uncovered for span in each.spans_s]}
+        )
         peak = axis[1].text(float(abs(model.iq_a).max()))
         travel = units.distance.text(float(position_rad.max() - position_rad.min()))
         say(self.summary, f"{profile.duration_s:.3g} s  ·  travel {travel}  ·  peak {peak}")
         misfits = [prediction.misfit] if prediction.misfit else []
-        self.warnings.tell(units.restate("\n".join(misfits + [each.message for each in prediction.uncovered])), "error" if misfits else "warning")
+        self.warnings.tell(
+            units.restate("\n".join(misfits + [each.message for each in prediction.uncovered])),
+            "error" if misfits else "warning",
+        )
 
     def _choose_kind(self) -> None:
         self.banner.clear()

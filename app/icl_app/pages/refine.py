@@ -1,13 +1,11 @@
 """Refine: learn a repeated move's table from its own tracking error."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from PySide6.QtWidgets import QSpinBox
 
 from icl_app.pages.playing import PlayingPage
 from icl_app.units import Unit
-from icl_app.widgets.basics import Banner, Form, allow, button, card, column, label, row
+from icl_app.widgets.basics import Banner, Form, allow, button, card, column, label
 from icl_app.widgets.footer import Action
 from icl_app.widgets.plot import Plot
 from icl_app.widgets.plot_row import Trace
@@ -17,9 +15,7 @@ from icl_core.control.metrics import measure
 from icl_core.jobs import Job
 from icl_core.signals.methods import Run, colour
 from icl_core.workflow.examples import Example, save_example
-
-if TYPE_CHECKING:
-    from icl_core.workflow.refine import Refinement
+from icl_core.workflow.refine import Refinement, refine
 
 EXPLAINED = (
     "Starting from the model's table, each run learns from the error of the best run so far. "
@@ -35,7 +31,11 @@ class RefinePage(PlayingPage):
         super().__init__(bench, "No refinement yet.\nThe first and the best run will be shown here.")
         self.runs = QSpinBox(minimum=1, maximum=100, value=6)
         self.tuned = self.gains_box()
-        self.example_button = button("Keep as a finetuning example", self.keep_example, tip="A refined run is a good example of well-tuned motion.")
+        self.example_button = button(
+            "Keep as a finetuning example",
+            self.keep_example,
+            tip="A refined run is a good example of well-tuned motion.",
+        )
         form = Form()
         form.add("Runs, at most", self.runs)
         self.errors = Plot({"error": 1}, "The error of each run will be shown here.", x=("Run", Unit("")), counted=True)
@@ -43,11 +43,20 @@ class RefinePage(PlayingPage):
         self.verdict = Banner()
         body = column(self.verdict, self.plot, gap=8)
         body.setStretchFactor(self.plot, 1)
-        self.arrange([card("Refinement", label(EXPLAINED, "small", wrap=True), form, self.tuned, self.example_button), self.errors], body)
+        self.arrange(
+            [
+                card("Refinement", label(EXPLAINED, "small", wrap=True), form, self.tuned, self.example_button),
+                self.errors,
+            ],
+            body,
+        )
 
     @property
     def best(self) -> Run | None:
-        return next((run for run in self.document.runs(self.key) if run.table is self.document.project.tables.get("refined")), None)
+        return next(
+            (run for run in self.document.runs(self.key) if run.table is self.document.project.tables.get("refined")),
+            None,
+        )
 
     def state(self) -> StepState:
         if self.best:
@@ -57,7 +66,10 @@ class RefinePage(PlayingPage):
     def next_actions(self) -> list[Action]:
         why_not, hint = self.why_not_play_move(), f"The motor will play the move up to {self.runs.value() + 1} times."
         if self.document.refined_table and not self.working:
-            return [self.go_to("export", "Next: Export", hint="Export and Compare now offer the refined table."), Action("Refine again", self.refine, why_not, hint)]
+            return [
+                self.go_to("export", "Next: Export", hint="Export and Compare now offer the refined table."),
+                Action("Refine again", self.refine, why_not, hint),
+            ]
         return [Action("Refine", self.refine, why_not, hint)]
 
     def refresh(self) -> None:
@@ -68,7 +80,9 @@ class RefinePage(PlayingPage):
         errors = np.array([measure(run.capture).rmse_rad_s for run in runs])
         source = runs[0].capture.source if runs else ""
         self.errors.set_axes(error=("RMS error", units.speed))
-        self.errors.draw([Trace("error", source.capitalize(), colour("refined"), np.arange(float(len(runs))), errors, "marked")])
+        self.errors.draw(
+            [Trace("error", source.capitalize(), colour("refined"), np.arange(float(len(runs))), errors, "marked")]
+        )
         if self.working and self.live.runs:
             self.draw_live()
             return
@@ -81,14 +95,12 @@ class RefinePage(PlayingPage):
         session, identification, profile = self.session, self.identification, self.profile
         runs, gains, on_run = self.runs.value(), self.document.chosen_gains, self.recorder(self.key)
 
-        def work(job: Job) -> "Refinement":
-            from icl_core.workflow.refine import refine
-
+        def work(job: Job) -> Refinement:
             return refine(session, identification, profile, runs, gains=gains, on_run=on_run, job=job)
 
         self.start("Starting the refinement", work, self._finished, moves=True)
 
-    def _finished(self, refinement: "Refinement") -> None:
+    def _finished(self, refinement: Refinement) -> None:
         self.document.project.tables["refined"] = refinement.table
         self.document.view.verdicts[self.key] = refinement.sentence
         self.bench.edited(keep=True)
@@ -96,4 +108,8 @@ class RefinePage(PlayingPage):
     def keep_example(self) -> None:
         if best := self.best:
             example = Example(self.document.prompt[0], best.capture, "refined move")
-            self.start("Saving the example", lambda _: save_example(example), lambda name: self.banner.tell(f"Kept as “{name}”, for the Finetune page.", "good"))
+            self.start(
+                "Saving the example",
+                lambda _: save_example(example),
+                lambda name: self.banner.tell(f"Kept as “{name}”, for the Finetune page.", "good"),
+            )

@@ -1,18 +1,24 @@
 """Tune PI: gains from the capture, with stated margins, tried under an oscillation guard."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
-from icl_app.pages.playing import PlayingPage, entries
+from icl_app.pages.playing import PlayingPage
 from icl_app.units import Unit
 from icl_app.widgets.basics import Banner, Facts, Form, card, column, label
 from icl_app.widgets.footer import Action
 from icl_app.widgets.number import NumberField
 from icl_app.widgets.sidebar import StepState
 from icl_app.workbench import Workbench
+from icl_core.control.pi import GAIN_MARGIN_DB, PHASE_MARGIN_DEG, design_pi
+from icl_core.drive.units import ChipScale
 from icl_core.jobs import Job
-from icl_core.signals import Capture, PiGains
+from icl_core.signals import FeedforwardTable, PiGains, Profile
+from icl_core.signals.methods import Run
+from icl_core.workflow.predict import Identification
 from icl_core.workflow.session import Session
+from icl_core.workflow.simulated import pi_current
+from icl_core.workflow.tune import chip_numbers, tune
 
 EXPLAINED = (
     "The gains respect the loop's delay and any resonance. They are tried in rising steps, "
@@ -28,19 +34,24 @@ class Outcome:
     sentence: str
     rows: list[tuple[str, str]]
     proven: PiGains | None  # only gains that passed their trial may be used
+    runs: list[Run]
 
 
-def propose(captures: list[Capture], session: Session | None, phase_deg: float, gain_db: float, job: Job) -> Outcome:
-    from icl_core.control.pi import design_pi
-    from icl_core.drive.units import ChipScale
-    from icl_core.workflow.tune import chip_numbers, tune
-
+def propose(
+    known: Identification, move: Profile | None, session: Session | None, phase_deg: float, gain_db: float, job: Job
+) -> Outcome:
+    """Without a drive, `move` is simulated in place of the trial."""
+    captures, proven = known.captures, None
     if session is None:
-        design, proven = design_pi(captures, phase_margin_deg=phase_deg, gain_margin_db=gain_db), None
+        design = design_pi(captures, phase_margin_deg=phase_deg, gain_margin_db=gain_db)
         sentence = f"{design.sentence} They have not been tried on a machine."
+        gains = {"pi": captures[0].gains, "pi-tuned": design.gains}
+        table = move and FeedforwardTable.without_feedforward(move)
+        runs = [Run(method, table, pi_current(known, table, each)) for method, each in gains.items() if each and table]
     else:
         tuning = tune(session, captures, phase_margin_deg=phase_deg, gain_margin_db=gain_db, job=job)
-        design, sentence, proven = tuning.design, tuning.sentence, tuning.gains if tuning.accepted else None
+        design, sentence, runs = tuning.design, tuning.sentence, list(tuning.runs)
+        proven = tuning.gains if tuning.accepted else None
     effort = captures[0].effort_unit
     chip = chip_numbers(design.gains, ChipScale.from_notes(captures[0].notes)) or {}
     rows = [
@@ -51,7 +62,7 @@ def propose(captures: list[Capture], session: Session | None, phase_deg: float, 
         ("Gain margin", f"{design.gain_margin_db:.0f} dB"),
         *((name, str(value)) for name, value in chip.items()),
     ]
-    return Outcome(sentence, rows, proven)
+    return Outcome(sentence, rows, proven, runs)
 
 
 class TunePage(PlayingPage):
@@ -59,19 +70,25 @@ class TunePage(PlayingPage):
     purpose = "Better velocity-loop gains from the same capture."
 
     def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench, "With a drive connected, the trial runs are shown here.")
-        self.phase = NumberField(50.0, Unit("°"), low=20, high=80)
-        self.gain = NumberField(8.0, Unit("dB"), low=3, high=40)
+        super().__init__(
+            bench, "No tuning yet.\nA run under the gains found, and one under the new gains, will be shown here."
+        )
+        self.phase = NumberField(PHASE_MARGIN_DEG, Unit("°"), low=20, high=80)
+        self.gain = NumberField(GAIN_MARGIN_DB, Unit("dB"), low=3, high=40)
         self.tuned = self.gains_box()
         form = Form()
         form.add("Phase margin", self.phase, PHASE_TIP)
         form.add("Gain margin", self.gain, GAIN_TIP)
-        self.facts = Facts({"Crossover": "Roughly the bandwidth of the loop.", "Phase margin": PHASE_TIP, "Gain margin": GAIN_TIP})
+        self.facts = Facts(
+            {"Crossover": "Roughly the bandwidth of the loop.", "Phase margin": PHASE_TIP, "Gain margin": GAIN_TIP}
+        )
         self._gains_card = card("Proposed gains", self.facts, self.tuned)
         self.verdict = Banner()
         body = column(self.verdict, self.plot, gap=8)
         body.setStretchFactor(self.plot, 1)
-        self.arrange([card("Margins, at least", form, label(EXPLAINED, "small", wrap=True)), self._gains_card, None], body)
+        self.arrange(
+            [card("Margins, at least", form, label(EXPLAINED, "small", wrap=True)), self._gains_card, None], body
+        )
 
     def state(self) -> StepState:
         if not self.document.view.tuning:
@@ -81,10 +98,20 @@ class TunePage(PlayingPage):
 
     def next_actions(self) -> list[Action]:
         if self.bench.session is None:
-            return [Action("Propose gains", self.tune, self.bench.why_no_analysis(), "Without a drive, the gains are not tried.")]
+            return [
+                Action(
+                    "Propose gains",
+                    self.tune,
+                    self.bench.why_no_analysis(),
+                    "Without a drive, the gains are only simulated.",
+                )
+            ]
         why_not, hint = self.bench.why_not_play(), "The motor will play a gentle ramp up to four times."
         if self.document.tuned_gains and not self.working:
-            return [self.go_to("compare", "Next: Compare", hint="Compare now offers these gains."), Action("Tune again", self.tune, why_not, hint)]
+            return [
+                self.go_to("compare", "Next: Compare", hint="Compare now offers these gains."),
+                Action("Tune again", self.tune, why_not, hint),
+            ]
         return [Action("Tune", self.tune, why_not, hint)]
 
     def refresh(self) -> None:
@@ -92,11 +119,13 @@ class TunePage(PlayingPage):
         self.facts.show_rows(view.tuning)
         self._gains_card.setVisible(bool(view.tuning))
         self.refresh_gains_box(self.tuned)
-        self.show_verdict(self.verdict, self.key, view.verdicts.get(self.key, ""), "good" if self.document.tuned_gains else "warning")
+        self.show_verdict(
+            self.verdict, self.key, view.verdicts.get(self.key, ""), "good" if self.document.tuned_gains else "warning"
+        )
         if self.working and self.live.runs:
             self.draw_live()
         else:
-            self.plot.show_runs(entries(((run.method, run.capture) for run in runs), runs[0].capture.source if runs else ""), self.bench.units)
+            self.show_finished(runs)
 
     def live_duration_s(self) -> float:
         return TRIAL_S
@@ -114,5 +143,7 @@ class TunePage(PlayingPage):
                 document.project.gains["tuned"] = outcome.proven
             self.bench.edited(keep=True)
 
-        work = partial(propose, self.document.prompt, session, self.phase.si, self.gain.si)
+        prediction = self.bench.prediction.value
+        move = prediction.profile if prediction and prediction.pi_alone else None
+        work = partial(propose, self.identification, move, session, self.phase.si, self.gain.si)
         self.start("Designing PI gains", work, finished, moves=session is not None)

@@ -170,6 +170,7 @@ class Facts(QWidget):
 
     def show_rows(self, rows: Iterable[tuple[str, str]]) -> None:
         self.rows = list(rows)
+        self.setVisible(bool(self.rows))
         while len(self._labels) < len(self.rows):
             name, value = label(role="muted"), label(wrap=True)
             name.setAlignment(Qt.AlignmentFlag.AlignTop)

@@ -1,4 +1,4 @@
-"""A list of named things that can be ticked and selected."""
+"""A list of named things that can be ticked and selected. It is as tall as its rows."""
 
 from collections.abc import Collection, Mapping
 
@@ -10,10 +10,11 @@ class CheckList(QListWidget):
     ticked = Signal()
     selected = Signal()
 
-    def __init__(self, name: str) -> None:
-        super().__init__(accessibleName=name, minimumHeight=60)
+    def __init__(self, name: str, most_rows: int) -> None:
+        super().__init__(accessibleName=name)
+        self._most_rows = most_rows
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self._names: list[str] = []
         self.itemChanged.connect(self.ticked)
         self.currentRowChanged.connect(self.selected)
@@ -38,3 +39,6 @@ class CheckList(QListWidget):
             for row, (name, text) in enumerate(texts.items()):
                 self.item(row).setText(text)
                 self.item(row).setCheckState(Qt.CheckState.Checked if name in checked else Qt.CheckState.Unchecked)
+        self.setVisible(bool(texts))
+        self.ensurePolished()
+        self.setFixedHeight(max(self.sizeHintForRow(0), 0) * min(len(texts), self._most_rows) + 2)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from PySide6.QtWidgets import QFrame, QProgressBar
+from PySide6.QtGui import QMouseEvent
+from PySide6.QtWidgets import QFrame, QProgressBar, QPushButton
 
 from icl_app.widgets.basics import allow, button, column, label, row
 from icl_core.jobs import Progress
@@ -19,14 +20,23 @@ class Action:
     hint: str = ""  # what pressing it will do
 
 
+class ActionButton(QPushButton):
+    """Its meaning changes with each click, so the second half of a double click could start the motor."""
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        event.accept()
+
+
 class Footer(QFrame):
     def __init__(self, cancel: Callable[[], None]) -> None:
         super().__init__(objectName="footer")
         self._actions: list[Action] = []
         self.hint = label(role="muted", wrap=True)
         self.bar = QProgressBar(textVisible=False)
-        self.secondary = button("", lambda: self._actions[1].run())
-        self.primary = button("", lambda: self._actions[0].run(), "primary")
+        self.primary, self.secondary = ActionButton(), ActionButton()
+        self.primary.setProperty("role", "primary")
+        self.primary.clicked.connect(lambda: self._actions[0].run())
+        self.secondary.clicked.connect(lambda: self._actions[1].run())
         self.cancel = button("Cancel", cancel)
         self.primary.setMinimumWidth(170)
         # Cancel keeps away from the primary button's place, so that a double click cannot cancel its own work.

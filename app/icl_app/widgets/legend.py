@@ -19,7 +19,8 @@ def swatch(colour: str) -> QIcon:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(QColor(colour))
-        painter.drawRoundedRect(0, 12, 56, 16, 8, 8)
+        is_area = QColor(colour).alpha() < 255
+        painter.drawRoundedRect(*((0, 0, 56, 40) if is_area else (0, 12, 56, 16)), 8, 8)
     return QIcon(pixmap)
 
 

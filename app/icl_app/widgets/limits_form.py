@@ -32,14 +32,20 @@ class LimitsForm(QWidget):
         self._form.add("Maximum speed", self.speed, "No run goes faster than this.")
         self._form.add("Maximum current", self.current, "The peak of the torque current, PI and feedforward together.")
         self._form.add("Lead per turn", self.lead, "For a linear axis: how far it moves for one turn of the motor.")
-        self._form.add("Travel", self.travel, "Choose Unlimited only if the shaft may turn for ever in both directions.")
+        self._form.add(
+            "Travel", self.travel, "Choose Unlimited only if the shaft may turn for ever in both directions."
+        )
         self._form.add("From", self.lowest, "The lowest position, counted from the origin: zero or negative.")
         self._form.add("To", self.highest, "The highest position, counted from the origin.")
         self._form.addRow(self.can_fall)
         self.setLayout(self._form)
 
         self.lead.edited.connect(self._keep_millimetres)
-        for signal in (self.travel.activated, self.can_fall.clicked, *(each.edited for each in self.findChildren(NumberField))):
+        for signal in (
+            self.travel.activated,
+            self.can_fall.clicked,
+            *(each.edited for each in self.findChildren(NumberField)),
+        ):
             signal.connect(self._announce)
         self._arrange()
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
-from PySide6.QtWidgets import QCheckBox, QHeaderView, QSlider, QStackedLayout, QTableWidget, QTableWidgetItem, QWidget
+from PySide6.QtWidgets import QCheckBox, QHeaderView, QSizePolicy, QSlider, QTableWidget, QTableWidgetItem, QWidget
 
-from icl_app.units import HERTZ, SECONDS, Unit, Units
+from icl_app.units import Unit, Units
 from icl_app.widgets.basics import Form, allow, button, column, explain, row
 from icl_app.widgets.number import LARGEST, NumberField
 from icl_core.errors import InputError
@@ -52,14 +52,12 @@ class ShapeForm(QWidget):
             self._form.addRow(self.slider)
 
     def show_move(self, move: Move, units: Units, top_speed_rad_s: float) -> None:
-        shown_in = {"speed": units.speed, "position": units.distance, "acceleration": units.acceleration}
-        shown_in |= {"time": SECONDS, "frequency": HERTZ}
         for name, field in self.fields.items():
             self._form.setRowVisible(field, hasattr(move, name))
             if isinstance(field, QCheckBox):
                 field.setChecked(getattr(move, name, False))
             elif hasattr(move, name):
-                field.set_unit(shown_in.get(self._parameters[name].quantity, Unit("")))
+                field.set_unit(units.of_quantity(self._parameters[name].quantity))
                 field.si = getattr(move, name)
         speed_rad_s = getattr(move, "speed_rad_s", 0.0)
         self._top_speed_rad_s = top_speed_rad_s if speed_rad_s >= 0 else -top_speed_rad_s
@@ -80,7 +78,7 @@ class PointsTable(QWidget):
         self.table.verticalHeader().hide()
         self.table.verticalHeader().setDefaultSectionSize(ROW_HEIGHT)
         self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        self.table.setSizePolicy(self.table.sizePolicy().Policy.Ignored, self.table.sizePolicy().Policy.Ignored)
+        self.table.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.table.itemChanged.connect(self._cell_edited)
         self.add_button = button("Add a point", self._add, "quiet", tip="Add a point after the selected one.")
         self.remove_button = button("Remove", self._remove, "quiet", tip="Remove the selected point.")

@@ -48,7 +48,7 @@ class NumberField(QDoubleSpinBox):
     def _show(self) -> None:
         with QSignalBlocker(self):
             self.setRange(*(end / self._unit.si for end in self._range))
-            self.setSuffix(f" {self._unit.name}".rstrip())
+            self.setSuffix(self._unit.suffix)
             self.setValue(self._si / self._unit.si)
 
     def _accept(self, shown: float) -> None:

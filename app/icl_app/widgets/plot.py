@@ -13,43 +13,57 @@ from icl_app import theme
 from icl_app.units import SECONDS, Unit
 from icl_app.widgets.basics import button, column, label, row
 from icl_app.widgets.legend import Legend
-from icl_app.widgets.plot_row import Limit, Row, Trace, titled
+from icl_app.widgets.plot_row import SHADE, Limit, Row, Trace, titled
 
 IMAGE_SCALE = 2
 READOUT_OFFSET = 14
 X_AXIS_HEIGHT = 38
+ROW_GAP = 10
+MOST_COUNTS = 10
 
 
 class Plot(QFrame):
-    save_requested = Signal(object)  # this plot
+    save_requested = Signal(object)  # a QImage
 
     def __init__(
-        self, rows: Mapping[str, int], empty: str = "", *, x: tuple[str, Unit] = ("Time", SECONDS), log_x: bool = False
+        self,
+        rows: Mapping[str, int],
+        empty: str = "",
+        *,
+        x: tuple[str, Unit] = ("Time", SECONDS),
+        log_x: bool = False,
+        counted: bool = False,
     ) -> None:
-        """`rows` gives each row's share of the height, and `empty` is shown while there is nothing to draw."""
+        """`rows` gives each row's share of the height, and `empty` is shown while there is nothing to draw.
+
+        A `counted` x axis has only whole numbers.
+        """
         super().__init__(objectName="card")
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.view = pg.GraphicsLayoutWidget()
         self.view.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.view.setMinimumSize(240, 150)
         self.view.ci.setContentsMargins(0, 4, 6, 0)
-        self.view.ci.setSpacing(8)
-        self.rows = {key: self._add_row(index, share, log_x) for index, (key, share) in enumerate(rows.items())}
-        self._first, self._last = list(self.rows.values())[0], list(self.rows.values())[-1]
+        self.view.ci.setSpacing(ROW_GAP)
+        self.rows = {key: self._add_row(index, log_x) for index, key in enumerate(rows)}
+        self._shares = list(rows.values())
+        self._first, self._last = next(iter(self.rows.values())), next(reversed(self.rows.values()))
         for other in list(self.rows.values())[1:]:
             other.item.setXLink(self._first.item)
         self._last.item.getAxis("bottom").setStyle(showValues=True)
         self._last.item.getAxis("bottom").setHeight(X_AXIS_HEIGHT)
         self._x = ("", SECONDS)
         self.set_x_axis(*x)
+        self._counted = counted
         self._span: tuple[float, float] | None = None
+        self._shaded: dict[str, list[tuple[float, ...]]] = {}
         self._zoomed = False
         self._theme: theme.Theme | None = None
 
         self.legend = Legend()
         self.legend.toggled.connect(self._refit)
         self.fit_button = button("Fit", self.fit, "quiet", tip="Show everything again. Drag to pan, scroll to zoom.")
-        self.save_button = button("Save image…", lambda: self.save_requested.emit(self), "quiet")
+        self.save_button = button("Save image…", lambda: self.save_requested.emit(self.image().toImage()), "quiet")
         self.readout = QLabel(self.view, objectName="card", textFormat=Qt.TextFormat.RichText, margin=7)
         self.readout.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.readout.hide()
@@ -89,18 +103,21 @@ class Plot(QFrame):
         self,
         traces: Sequence[Trace],
         limits: Sequence[Limit] = (),
-        shaded: Sequence[tuple[float, float]] = (),
+        shaded: Mapping[str, Sequence[tuple[float, float]]] | None = None,
         *,
         live_span: tuple[float, float] | None = None,
     ) -> None:
         """Show exactly these traces. While a run is live, `live_span` holds the x axis still."""
         starting = not self.traces
         traces = [trace for trace in traces if len(trace.x)]
-        self.legend.show_entries({trace.name: trace.colour for trace in traces})
+        shaded = {name: spans for name, spans in (shaded or {}).items() if spans}
+        self._shaded = {
+            name: [tuple(self._first.along(np.array(span))) for span in spans] for name, spans in shaded.items()
+        }
+        self.legend.show_entries({trace.name: trace.colour for trace in traces} | dict.fromkeys(shaded, SHADE))
         for key, each in self.rows.items():
             each.show_traces([trace for trace in traces if trace.row == key])
             each.show_limits([limit.y for limit in limits if limit.row == key])
-            each.show_spans(shaded)
         self._pages.setCurrentIndex(1 if traces else 0)
         if not traces:
             return
@@ -129,7 +146,9 @@ class Plot(QFrame):
 
     def point_at(self, scene_point: QPointF) -> None:
         """Put the cursor there, and list the values of the row under it."""
-        under = next((each for each in self.rows.values() if each.item.vb.sceneBoundingRect().contains(scene_point)), None)
+        under = next(
+            (each for each in self.rows.values() if each.item.vb.sceneBoundingRect().contains(scene_point)), None
+        )
         if under is None:
             self._hide_cursor()
             return
@@ -148,17 +167,24 @@ class Plot(QFrame):
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Leave:
             self._hide_cursor()
+        elif event.type() == QEvent.Type.Resize:
+            self._share_height()
         return False
+
+    def _share_height(self) -> None:
+        """The last row also holds the x axis."""
+        room = self.view.viewport().height() - X_AXIS_HEIGHT - ROW_GAP * len(self._shares)
+        for index, share in enumerate(self._shares):
+            axis = X_AXIS_HEIGHT * (index == len(self._shares) - 1)
+            self.view.ci.layout.setRowFixedHeight(index, room * share // sum(self._shares) + axis)
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.StyleChange and hasattr(self, "_pages"):
             self._restyle()
         super().changeEvent(event)
 
-    def _add_row(self, index: int, share: int, log_x: bool) -> Row:
+    def _add_row(self, index: int, log_x: bool) -> Row:
         item = self.view.addPlot(row=index, col=0, enableMenu=False)
-        self.view.ci.layout.setRowStretchFactor(index, share)
-        self.view.ci.layout.setRowPreferredHeight(index, 0)
         item.getAxis("bottom").setStyle(showValues=False)
         item.vb.sigRangeChangedManually.connect(self._note_zoom)
         return Row(item, log_x=log_x)
@@ -169,9 +195,13 @@ class Plot(QFrame):
     def _refit(self, *, only_grow: bool = False) -> None:
         shown = {trace.name for trace in self.traces if self.legend.is_on(trace.name)}
         if self._span and not self._zoomed:
-            self._first.item.setXRange(*self._span, padding=0.01)
+            self._first.item.setXRange(*self._span, padding=0.05 if self._counted else 0.01)
+        if self._span and self._counted:
+            step = int(self._span[1] - self._span[0]) // MOST_COUNTS + 1
+            self._last.item.getAxis("bottom").setTickSpacing(levels=[(step, 0)])
         for each in self.rows.values():
             each.set_visible(shown)
+            each.show_spans([span for name, spans in self._shaded.items() if self.legend.is_on(name) for span in spans])
             each.fit(only_grow=only_grow)
 
     def _restyle(self) -> None:

@@ -19,6 +19,8 @@ AXIS_WIDTH = 62
 BAND_POINTS = 500
 MAX_SPANS = 40
 HEADROOM = 0.08
+TICK_DENSITY = 0.75
+SHADE = "#388a8a8a"  # alpha first
 LIMIT_REACH = 1.6  # a limit further than this many times the data would squash the traces
 
 
@@ -59,14 +61,17 @@ class Row:
         item.setMouseEnabled(x=True, y=False)
         item.showGrid(x=True, y=True, alpha=0.16)
         item.getAxis("left").setWidth(AXIS_WIDTH)
-        item.getAxis("bottom").setLogMode(log_x)
         small = QFont(theme.font())
         small.setPixelSize(11)
         for side in ("left", "bottom"):
             axis = item.getAxis(side)
             axis.enableAutoSIPrefix(False)
-            axis.setStyle(tickFont=small, maxTickLevel=1, maxTextLevel=1, tickTextOffset=5)
+            axis.setStyle(tickFont=small, maxTickLevel=0, maxTextLevel=0, tickTextOffset=5)
             axis.label.setFont(small)
+        item.getAxis("left").setTickDensity(TICK_DENSITY)
+        if log_x:
+            hertz = [step * 10.0**decade for decade in range(-4, 6) for step in (1, 2, 5)]
+            item.getAxis("bottom").setTicks([[(np.log10(each), f"{each:g}") for each in hertz]])
 
     def set_axis(self, title: str, unit: Unit) -> None:
         if (title, unit) != (self.title, self.unit):
@@ -119,11 +124,11 @@ class Row:
             line.setVisible(index < len(levels))
             line.setValue(levels[index] if index < len(levels) else 0)
 
-    def show_spans(self, spans: Sequence[tuple[float, float]]) -> None:
+    def show_spans(self, spans: Sequence[Sequence[float]]) -> None:
         if len(spans) > MAX_SPANS:
             spans = [*spans[: MAX_SPANS - 1], (spans[MAX_SPANS - 1][0], spans[-1][1])]
         while len(self._spans) < len(spans):
-            self._spans.append(pg.LinearRegionItem(movable=False, pen=pg.mkPen(None), brush=(230, 159, 0, 42)))
+            self._spans.append(pg.LinearRegionItem(movable=False, pen=pg.mkPen(None), brush=QColor(SHADE)))
             self._spans[-1].setZValue(-1)
             self.item.addItem(self._spans[-1], ignoreBounds=True)
         for index, region in enumerate(self._spans):

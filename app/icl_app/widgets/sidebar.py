@@ -1,17 +1,23 @@
 """The steps down the side, each with its state."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QAbstractButton
+from PySide6.QtWidgets import QAbstractButton, QButtonGroup, QFrame, QProgressBar
 
 from icl_app import theme
-from icl_app.widgets.basics import explain
+from icl_app.units import FAMILIES, LINEAR
+from icl_app.widgets.basics import allow, button, column, explain, label, row, say
 
 BADGE_PX = 24
 TEXT_LEFT = 44
+WIDTH = 196
+STEPS = {"connect": "Connect", "capture": "Capture", "predict": "Predict", "compare": "Compare", "export": "Export"}
+EXTRAS = {"tune": "Tune PI", "refine": "Refine", "finetune": "Finetune"}
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,41 @@ class StepButton(QAbstractButton):
         box = QRectF(TEXT_LEFT, top, self.width() - TEXT_LEFT - 4, 17)
         fitted = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, int(box.width()))
         painter.drawText(box, Qt.AlignmentFlag.AlignVCenter, fitted)
+
+
+class Sidebar(QFrame):
+    def __init__(self, show_page: Callable[[str], None], use_unit: Callable[[str], None]) -> None:
+        super().__init__(objectName="sidebar")
+        self.steps = {key: StepButton(str(number), title) for number, (key, title) in enumerate(STEPS.items(), 1)}
+        self.steps |= {key: StepButton("+", title) for key, title in EXTRAS.items()}
+        self.units = {
+            name: button(name, partial(use_unit, name), "segment", tip="Show speeds in this unit.") for name in FAMILIES
+        }
+        for buttons in (self.steps, self.units):
+            group = QButtonGroup(self)
+            for each in buttons.values():
+                each.setCheckable(True)
+                group.addButton(each)
+        for key, step in self.steps.items():
+            step.clicked.connect(partial(lambda key, *_: show_page(key), key))
+        self.note, self._busy = label(role="small", wrap=True), QProgressBar(maximum=0, textVisible=False)
+        further = label("GO FURTHER", "section")
+        further.setContentsMargins(10, 14, 0, 4)
+        loading = column(self.note, self._busy, gap=4)
+        loading.setContentsMargins(4, 0, 4, 10)
+        steps = [self.steps[key] for key in STEPS], [self.steps[key] for key in EXTRAS]
+        layout = column(*steps[0], further, *steps[1], None, loading, row(*self.units.values(), gap=2), gap=2)
+        layout.setContentsMargins(8, 8, 9, 14)
+        self.setLayout(layout)
+        self.setFixedWidth(WIDTH)
+
+    def show_units(self, speed: str, *, has_lead: bool) -> None:
+        self.units[speed].setChecked(True)
+        allow(self.units[LINEAR], None if has_lead else "State the lead per turn with the limits, or on import.")
+
+    def show_note(self, note: str) -> None:
+        say(self.note, note)
+        self._busy.setVisible(bool(note))
 
 
 def _font(size_px: int, *, bold: bool = False) -> QFont:

@@ -53,11 +53,20 @@ class StatusStrip(QFrame):
         if not status.connected:
             say(self.motor, "Motor unknown", "warning")
         else:
-            say(self.motor, "● Motor live" if status.motor_live else "○ Motor off", "warning" if status.motor_live else "neutral")
+            say(
+                self.motor,
+                "● Motor live" if status.motor_live else "○ Motor off",
+                "warning" if status.motor_live else "neutral",
+            )
         fault = status.fault or ("" if status.connected else "The link to the drive is lost.")
         say(self.health, "Fault" if fault else "No faults", "error" if fault else "good")
         self.fault.setText(self.fault.fontMetrics().elidedText(fault, Qt.TextElideMode.ElideRight, self.fault.width()))
         explain(self.health, fault)
-        position = f"{status.position_rad / units.distance.si:z.1f} {units.distance.name}"
-        readings = f"{status.supply_v:.1f} V   ·   {status.temperature_c:.0f} °C   ·   {position}"
-        say(self.readings, readings if status.connected else "")
+        position = None if status.position_rad is None else status.position_rad / units.distance.si
+        readings = {
+            "{:.1f} V": status.supply_v,
+            "{:.0f} °C": status.temperature_c,
+            f"{{:z.1f}} {units.distance.name}": position,
+        }
+        known = [shape.format(value) for shape, value in readings.items() if value is not None]
+        say(self.readings, "   ·   ".join(known) if status.connected else "")

@@ -9,26 +9,9 @@ from icl_app.widgets.plot import Plot
 from icl_app.widgets.plot_row import Trace
 from icl_core.signals import Capture, Samples
 from icl_core.signals.methods import colour
+from icl_core.workflow.predict import Identification
 
-UNSCORED_COLOUR = colour("measured")
 Recording = Capture | Samples
-
-
-class LiveRuns:
-    """The latest run of each name, growing as samples arrive."""
-
-    def __init__(self) -> None:
-        self.runs: dict[str, Samples] = {}
-        self.latest = ""
-        self.fresh = False
-
-    def add(self, name: str, samples: Samples) -> None:
-        if not len(samples.time_s):
-            return
-        earlier = self.runs.get(name)
-        if earlier is not None and name == self.latest and samples.time_s[0] > earlier.time_s[-1]:
-            samples = Samples(*map(np.concatenate, zip(earlier, samples, strict=True)))
-        self.runs[name], self.latest, self.fresh = samples, name, True
 
 
 class TrackingPlot(Plot):
@@ -48,13 +31,20 @@ class TrackingPlot(Plot):
             self.set_axes(error=("Error", units.speed))
         known, self._traces_of = self._traces_of, {}
         for name, (ink, run) in runs.items():  # unchanged traces keep their arrays, and so are not drawn anew
-            self._traces_of[name] = known[name] if name in known and known[name][0] is run else (run, _traces(name, ink, run))
+            self._traces_of[name] = (
+                known[name] if name in known and known[name][0] is run else (run, _traces(name, ink, run))
+            )
         traces = [trace for _, each in self._traces_of.values() for trace in each]
         span = None
         if runs:
             longest = max((run for _, run in runs.values()), key=lambda run: run.time_s[-1])
             if longest.target_velocity_rad_s is not None:
-                traces.insert(0, Trace("velocity", "Target", colour("target"), longest.time_s, longest.target_velocity_rad_s, "dashed"))
+                traces.insert(
+                    0,
+                    Trace(
+                        "velocity", "Target", colour("target"), longest.time_s, longest.target_velocity_rad_s, "dashed"
+                    ),
+                )
             if live_s is not None:
                 start_s = round(float(longest.time_s[0]), 1)
                 span = (start_s, start_s + max(live_s, float(np.floor(longest.time_s[-1] - start_s + 0.9))))
@@ -63,6 +53,18 @@ class TrackingPlot(Plot):
 
 def current_axis(effort_unit: str) -> tuple[str, Unit]:
     return "Current" if effort_unit == "A" else "Effort", Unit(effort_unit)
+
+
+def show_friction(plot: Plot, identification: Identification | None, units: Units) -> None:
+    if identification is None:
+        plot.draw([])
+        return
+    learned, speed = identification.learned, identification.learned.speed_rad_s
+    plot.set_x_axis("Speed", units.speed)
+    plot.set_axes(friction=("Friction", Unit(identification.captures[0].effort_unit)))
+    physics_a = identification.physics.current_a(speed, np.zeros_like(speed)) - identification.physics.offset_a
+    physics = Trace("friction", "Physics · fitted", colour("physics"), speed, physics_a, "bold")
+    plot.draw([physics, Trace("friction", "Model · predicted", colour("icl"), speed, learned.friction_a, "bold")])
 
 
 def _traces(name: str, ink: str, run: Recording) -> list[Trace]:

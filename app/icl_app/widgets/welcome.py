@@ -30,9 +30,28 @@ class Welcome(QFrame):
             number.setFixedSize(30, 22)
             for place, widget in enumerate((number, label(name, "heading"), label(text, "muted"))):
                 steps.addWidget(widget, line, place)
-        self.import_button = button("Import a log…", import_log, tip="Time, velocity and current from any drive: text, .xlsx or .mat.")
+        self.import_button = button(
+            "Import a log…", import_log, tip="Time, velocity and current from any drive: text, .xlsx or .mat."
+        )
         self.open_button = button("Open a project…", open_project)
-        headline = column(None, label("Feedforward from one chirp", "title"), label("A pretrained model learns your machine from a single capture.", "muted"), None, gap=2)
-        offline = column(label("No drive at hand?", "heading"), label("A log from any drive goes straight to Predict. You can also drop a file here.", "muted"), gap=2)
-        content = panel(column(row(logo, headline, None, gap=16), steps, column(offline, row(self.import_button, self.open_button, None)), gap=28))
+        headline = column(
+            None,
+            label("Feedforward from one chirp", "title"),
+            label("A pretrained model learns your machine from a single capture.", "muted"),
+            None,
+            gap=2,
+        )
+        offline = column(
+            label("No drive at hand?", "heading"),
+            label("A log from any drive goes straight to Predict. You can also drop a file here.", "muted"),
+            gap=2,
+        )
+        content = panel(
+            column(
+                row(logo, headline, None, gap=16),
+                steps,
+                column(offline, row(self.import_button, self.open_button, None)),
+                gap=28,
+            )
+        )
         self.setLayout(column(None, row(None, content, None), None))

@@ -1,0 +1,63 @@
+"""Open the window, and look after the process around it."""
+
+import gc
+import logging
+import signal
+import sys
+from pathlib import Path
+from types import TracebackType
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication
+
+from icl_app import theme
+from icl_app.settings import start_log
+from icl_app.window import Window
+from icl_app.workers import unexpected
+
+# Each call into Qt gives up the GIL, and by default a busy worker keeps it for 5 ms every time.
+SWITCH_INTERVAL_S = 0.0002
+COLLECT_MS = 1000
+COLLECTIONS_PER_FULL = 30
+log = logging.getLogger(__name__)
+
+
+def run(application: QApplication, project: Path | None) -> int:
+    window = launch(application, project)
+
+    def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        log.error("Unhandled", exc_info=(kind, error, trace))
+        window.bench.stop()
+        window.show_trouble(unexpected(error))
+
+    sys.excepthook = report
+    window.finished.connect(application.exit)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: QTimer.singleShot(0, window, window.quit_now))
+    return application.exec()
+
+
+def launch(application: QApplication, project: Path | None = None) -> Window:
+    """Show the first page at once; the other pages and the model load behind it."""
+    gc.disable()
+    start_log()
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    application.setApplicationName("icltune")
+    application.setDesktopFileName("icltune")
+    application.setWindowIcon(theme.icon())
+    window = Window()
+    window.show()
+    window.bench.analyst.warmed.connect(lambda: _collect_in_gui_thread(window))
+    QTimer.singleShot(0, window, lambda: window.begin(project))
+    return window
+
+
+def _collect_in_gui_thread(window: Window) -> None:
+    """Left alone, Python collects in any thread, which can destroy a widget there.
+
+    The libraries' objects are exempt, since walking through them would stall the window for a tenth of a second.
+    """
+    gc.freeze()
+    timer = QTimer(window, interval=COLLECT_MS)
+    timer.timeout.connect(lambda: gc.collect(2 if gc.get_count()[2] >= COLLECTIONS_PER_FULL else 1))
+    timer.start()

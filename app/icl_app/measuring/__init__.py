@@ -1,0 +1,1 @@
+"""Work the real window from a script, and measure it."""
