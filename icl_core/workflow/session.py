@@ -186,6 +186,10 @@ class Session:
             raise DriveError(check.NO_FEEDFORWARD)
         return self._play(table, gains, name, job)
 
+    def preview(self, table: FeedforwardTable, gains: PiGains | None = None) -> Move:
+        """What `play` would send. Raises `InputError` if it does not fit the limits. The drive is not involved."""
+        return plan_move(table, self._loop_for(table, gains), self._report.machine, self.limits)
+
     def return_to_origin(self, *, job: Job = SILENT) -> None:
         """On a limited axis, so that the same travel can be stated again next time."""
         with self._running(job):
@@ -217,12 +221,13 @@ class Session:
             report.scale.offset_scale,
         )
 
+    def _loop_for(self, table: FeedforwardTable, gains: PiGains | None) -> Loop:
+        return self._loop(gains, float(abs(table.velocity_rad_s).max()))
+
     def _play(
         self, table: FeedforwardTable, gains: PiGains | None, name: str, job: Job, stage: str | None = None
     ) -> Capture:
-        report = self._report
-        loop = self._loop(gains, float(abs(table.velocity_rad_s).max()))
-        move = plan_move(table, loop, report.machine, self.limits)
+        report, loop, move = self._report, self._loop_for(table, gains), self.preview(table, gains)
         if move.clipping:
             job.on_notice(move.clipping)
         recorder = Recorder(table, move, loop, report.current_lag_s, name, stage, job)
