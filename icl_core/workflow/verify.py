@@ -35,7 +35,7 @@ class Verification:
         worse = self.rmse_rad_s > NOTICEABLE * self.reference_rmse_rad_s
         return (
             f"At {1 / self.table.period_s:.4g} Hz the quantised table tracks with {self.rmse_rad_s:.3g} rad/s RMS, "
-            f"against {self.reference_rmse_rad_s:.3g} for the original ({self.run.source}). "
+            f"against {self.reference_rmse_rad_s:.3g} rad/s for the original ({self.run.source}). "
             + ("A higher rate would track better." if worse else "Little or nothing is lost.")
         )
 
