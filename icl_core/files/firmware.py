@@ -18,6 +18,7 @@ from icl_core.signals.units import RPM, chip_speed_per_rad_s
 SETTLE_S = 0.5
 HEARTBEAT_MS = 300  # no longer than the driver's, which the preview assumes
 FOLLOWING_SHARE = 0.4  # of the move's peak speed
+UNSEEN_SHARE = 0.4  # of the room between the move's peak speed and the limit
 NOISE_SHARE = 0.05  # of the speed limit: a smaller following error may be no more than the sensor's noise
 
 
@@ -58,6 +59,9 @@ def save_script(
         max_velocity=max_velocity,
         max_current_ma=math.floor(current_a * 1000),
         max_following_error=round(max(FOLLOWING_SHARE * table.peak_velocity, NOISE_SHARE * max_velocity)),
+        breakaway_error=round(scale.velocity_to_chip(2 * abs(physics.coulomb_a) / max(gains.kp_a_s_rad, 1e-12))),
+        loop_gain_per_s=gains.kp_a_s_rad / physics.inertia_a_s2_rad,
+        max_unseen_velocity=round(max(UNSEEN_SHARE * (max_velocity - table.peak_velocity), NOISE_SHARE * max_velocity)),
         speed_counts=round(scale.velocity_per_rad_s * scale.velocity_divisor / chip_speed_per_rad_s(1)),
         chip_gains=chip_gains.by_name,
     )

@@ -13,7 +13,7 @@ import serial
 from icl_core.emulator import VARIANTS, Board, Emulator, Fault
 from icl_core.errors import InputError
 from icl_core.signals import FeedforwardTable, Limits
-from icl_core.signals.moves import Ramp
+from icl_core.signals.moves import Points, Ramp
 from icl_core.workflow.export import export
 from icl_core.workflow.predict import identify
 
@@ -129,6 +129,18 @@ def test_a_fault_switches_the_motor_off_within_the_limits(script, run, fault, wo
     assert (truth.powered, len(truth.switch_ons)) == (False, 1)
     assert truth.peak_speed_rad_s < limits.max_speed_rad_s
     assert truth.peak_current_a < limits.max_current_a
+
+
+@pytest.mark.parametrize("fault", ["dead-encoder", "reversed-encoder"])
+@pytest.mark.parametrize("speed_rad_s", [15.0, 60.0])
+def test_a_failed_speed_sensor_does_not_run_a_hall_commutated_motor_away(tmp_path, known, run, fault, speed_rad_s):
+    move = Points((0.0, 0.2, 0.6, 2.0, 2.4, 2.8, 3.0), (0, 0, speed_rad_s, speed_rad_s, 60, 0, 0)).profile(150)
+    on_hall = identify(replace(known.captures[0], notes={**known.captures[0].notes, "chip_commutation_mode": 6}))
+    export(tmp_path / "play.py", on_hall.table(move, "physics"), identification=on_hall)
+    emulator = Emulator(board=Board(hall=True), faults=[Fault(fault, at_s=1.8)])
+    assert "does not follow" in run(tmp_path / "play.py", emulator)
+    assert emulator.struck[0].speed_rad_s == pytest.approx(speed_rad_s, abs=2)
+    assert emulator.truth.peak_speed_rad_s < emulator.rig.limits.max_speed_rad_s
 
 
 def test_targets_that_an_earlier_program_left_do_not_act(script, run):
