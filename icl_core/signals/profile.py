@@ -10,7 +10,8 @@ from icl_core.signals.arrays import Array, freeze_columns, integrate, typical_pe
 
 MAX_ROWS = 10_000_000
 CORNER_LIST_RATE_HZ = 250.0  # an uneven profile is filled in at least this finely
-EVEN_TOLERANCE = 0.1  # of a period: stamps rounded for a file still count as even
+ROUNDING_S = 1e-3  # stamps rounded for a file still count as even
+MOST_CORNERS = 32  # a longer profile is a sampled one, whose stamps may also jitter by a tenth of a row
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,8 @@ class Profile:
     @cached_property
     def is_even(self) -> bool:
         grid_s = np.linspace(self.time_s[0], self.time_s[-1], len(self))
-        return bool(np.abs(self.time_s - grid_s).max() <= EVEN_TOLERANCE * self.period_s)
+        slack_rows = np.clip(ROUNDING_S / self.period_s, 0.1 * (len(self) > MOST_CORNERS), 0.4)  # a lost row gives 0.5
+        return bool(np.abs(self.time_s - grid_s).max() <= slack_rows * self.period_s)
 
     def resampled(self, rate_hz: float) -> "Profile":
         """The same move at an even rate. The last row is at or just past the end."""

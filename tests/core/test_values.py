@@ -40,6 +40,12 @@ def test_stamps_rounded_to_milliseconds_still_count_as_even():
     assert Profile((np.arange(500) / 160).round(3), np.zeros(500)).is_even
 
 
+def test_corners_that_are_nearly_evenly_spaced_keep_their_times():
+    even = Profile([0, 1, 2.05, 3], [0, 1, 1, 0]).evenly()
+    assert np.interp(2.04, even.time_s, even.velocity_rad_s) == 1
+    assert even.period_s < 0.01
+
+
 def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
     path = tmp_path / "table.csv"
     path.write_text("old")
