@@ -1,4 +1,5 @@
 from .control.pi import design_pi as design_pi
+from .control.response import frequency_response as frequency_response
 from .drive.errors import RunAborted as RunAborted
 from .drive.errors import RunStopped as RunStopped
 from .drive.setup import Setup as Setup
@@ -34,9 +35,17 @@ from .signals.moves import Trapezoid as Trapezoid
 from .workflow.compare import compare as compare
 from .workflow.examples import Example as Example
 from .workflow.examples import collect_examples as collect_examples
+from .workflow.examples import list_examples as list_examples
+from .workflow.examples import load_example as load_example
+from .workflow.examples import save_example as save_example
 from .workflow.export import export as export
 from .workflow.export import export_coefficients as export_coefficients
 from .workflow.finetune import finetune as finetune
+from .workflow.finetune import keep as keep
+from .workflow.models import active_model as active_model
+from .workflow.models import go_back as go_back
+from .workflow.models import list_models as list_models
+from .workflow.models import use_model as use_model
 from .workflow.predict import Identification as Identification
 from .workflow.predict import identify as identify
 from .workflow.predict import predict as predict

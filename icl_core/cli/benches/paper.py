@@ -1,0 +1,35 @@
+"""`icltune bench paper`."""
+
+from pathlib import Path
+
+import click
+
+from icl_core.cli.file_options import FILE
+from icl_core.cli.output import json_option, print_figures, terminal_job
+
+PARTS = ("cases", "pretraining", "prompts")
+
+
+@click.command("paper")
+@click.option(
+    "--part", "parts", type=click.Choice(PARTS), multiple=True, help="The last two are ablations. Default: all."
+)
+@click.option("--steps", type=click.IntRange(2), default=600, show_default=True, help="For each ablation's backbone.")
+@click.option("--plots", type=FILE, metavar="DIR", help="Folder for the tracking plots of each case.")
+@json_option
+def command(parts: tuple[str, ...], steps: int, plots: Path | None, as_json: bool) -> None:
+    """The paper's motor experiments, through the emulator."""
+    from icl_core.bench import ablations, paper
+    from icl_core.model.generic.network import load_generic_model
+    from icl_core.workflow.results import make_folder
+
+    if plots:
+        make_folder(plots)
+    with terminal_job() as job:
+        runs = {
+            "cases": lambda: paper.table_one(load_generic_model().backbone, plots, job),
+            "pretraining": lambda: {"pretraining: RMSE in rad/s": ablations.pretraining(steps, job)},
+            "prompts": lambda: {"prompts: RMSE in rad/s": ablations.prompts(load_generic_model().backbone, job)},
+        }
+        figures = {title: table for part in parts or PARTS for title, table in runs[part]().items()}
+    print_figures(figures, as_json)

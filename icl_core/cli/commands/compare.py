@@ -1,0 +1,80 @@
+"""`icltune compare`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from icl_core.cli import machine
+from icl_core.cli.drive_options import DriveOptions, drive_options
+from icl_core.cli.file_options import FILE, import_options, model_option, target_import_options
+from icl_core.cli.output import json_option, print_json, terminal_job
+
+if TYPE_CHECKING:
+    from icl_core.files.options import ImportOptions
+
+METHODS = ("pi", "pi-tuned", "physics", "icl", "icl-direct")
+RUNS = click.IntRange(1, 100)
+
+
+@click.command()
+@machine.prompt_option
+@machine.target_option
+@click.option("--method", "methods", type=click.Choice(METHODS), multiple=True, help="Default: pi, physics and icl.")
+@click.option("--repeats", type=RUNS, default=3, show_default=True, help="Runs of each method, interleaved.")
+@click.option("--refine", "runs", type=RUNS, metavar="N", help="Add the model's table after up to N refinement runs.")
+@machine.tuned_option
+@model_option
+@click.option("--out", type=FILE, metavar="DIR", help="Folder for every run and a plot.")
+@json_option
+@import_options
+@target_import_options
+@drive_options
+def command(
+    prompts: tuple[Path, ...],
+    target: Path | None,
+    methods: tuple[str, ...],
+    repeats: int,
+    runs: int | None,
+    tuned: bool,
+    model: str | None,
+    out: Path | None,
+    as_json: bool,
+    options: "ImportOptions",
+    target_options: "ImportOptions",
+    drive: DriveOptions,
+) -> None:
+    """Run one move under PI alone, PI + physics and PI + model, and score them.
+
+    With --prompt and no drive, the identified machine is simulated.
+    """
+    from icl_core.workflow.compare import DEFAULT_METHODS, compare
+    from icl_core.workflow.coverage import covered_move
+    from icl_core.workflow.refine import refine
+    from icl_core.workflow.results import run_saver, save_plot
+
+    captures, move = machine.load_prompts(prompts, options), machine.load_move(target, target_options)
+    save = run_saver(out, [*prompts, *filter(None, [target])])
+    with terminal_job() as job, machine.machine(drive, captures, model, job) as (player, known):
+        move = move or covered_move(known.captures, player.limits)
+        gains = machine.tuned_gains(player, known, job) if tuned else None
+        tables = {"refined": refine(player, known, move, runs, gains=gains, job=job).table} if runs else {}
+        chosen = methods or DEFAULT_METHODS
+        comparison = compare(
+            player,
+            known,
+            move,
+            chosen,
+            repeats=repeats,
+            gains=gains,
+            tuned_gains=gains,
+            tables=tables,
+            on_run=save,
+            job=job,
+        )
+    if out:
+        save_plot(out, comparison.runs)
+    if as_json:
+        print_json(comparison.as_json())
+    else:
+        machine.print_comparison(comparison)

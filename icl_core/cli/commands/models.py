@@ -1,0 +1,54 @@
+"""`icltune models`."""
+
+from dataclasses import asdict
+
+import click
+
+from icl_core.cli.output import json_option, print_json, print_table
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def command(context: click.Context, as_json: bool) -> None:
+    """List finetuned models, choose the one in use, or go back."""
+    from icl_core.workflow.models import BUNDLED, list_models
+
+    if context.invoked_subcommand:
+        return
+    models = list_models()
+    in_use = next((model.name for model in models if model.active), BUNDLED)
+    if as_json:
+        print_json({"in_use": in_use, "models": [asdict(model) | {"path": str(model.path)} for model in models]})
+        return
+    if models:
+        rows = [(each.name, each.method, each.examples, each.before, each.after, each.created[:10]) for each in models]
+        print_table(["Name", "Method", "Examples", "Error before", "Error after", "Made"], rows)
+    click.echo(f"In use: {in_use}")
+
+
+@command.command()
+@click.argument("name")
+def use(name: str) -> None:
+    """Use a saved model, or 'bundled', from now on."""
+    from icl_core.workflow.models import BUNDLED, use_model
+
+    use_model(None if name == BUNDLED else name)
+    click.echo(f"In use: {name}")
+
+
+@command.command()
+def back() -> None:
+    """Go back to the model that was in use before."""
+    from icl_core.workflow.models import BUNDLED, go_back
+
+    click.echo(f"In use: {go_back() or BUNDLED}")
+
+
+@command.command()
+@click.argument("name")
+def delete(name: str) -> None:
+    """Delete a saved model."""
+    from icl_core.workflow.models import delete_model
+
+    delete_model(name)

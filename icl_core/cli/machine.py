@@ -1,0 +1,93 @@
+"""What the commands that run moves share: where the capture, the machine and the move come from."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from icl_core.cli.drive_options import DriveOptions
+from icl_core.cli.file_options import FILE, load_target
+from icl_core.cli.output import print_table
+from icl_core.errors import InputError
+from icl_core.jobs import Job
+
+if TYPE_CHECKING:
+    from icl_core.files.options import ImportOptions
+    from icl_core.signals import Capture, PiGains, Profile
+    from icl_core.workflow.compare import Comparison
+    from icl_core.workflow.player import Player
+    from icl_core.workflow.predict import Identification
+    from icl_core.workflow.session import Session
+
+prompt_option = click.option(
+    "--prompt", "prompts", type=FILE, multiple=True, help="A capture of this machine. Default: capture a chirp first."
+)
+target_option = click.option("--target", type=FILE, help="The move. Default: four seconds of ramps and reversals.")
+tuned_option = click.option("--tuned", is_flag=True, help="Tune the PI first, and run under those gains.")
+
+
+def load_prompts(paths: Sequence[Path], options: "ImportOptions") -> list["Capture"]:
+    from icl_core.files.load import load_capture
+
+    return [load_capture(path, options) for path in paths]
+
+
+def load_move(path: Path | None, options: "ImportOptions") -> "Profile | None":
+    return None if path is None else load_target(path, options)
+
+
+@contextmanager
+def captured(
+    drive: DriveOptions, captures: list["Capture"], job: Job
+) -> Iterator[tuple["Session | None", list["Capture"]]]:
+    """The drive that was named, if any, and graded captures. Without a capture, one is made: if need be, emulated."""
+    from icl_core.signals.grade import grade
+
+    with drive.session(job) if drive.given or not captures else nullcontext() as session:
+        if session and not captures:
+            captures = [session.capture(job=job)]
+        for warning in (line for capture in captures for line in grade(capture).warnings):
+            job.on_notice(warning)
+        yield session, captures
+
+
+@contextmanager
+def machine(
+    drive: DriveOptions, prompts: list["Capture"], model: str | None, job: Job, *, simulate: bool = True
+) -> Iterator[tuple["Player", "Identification"]]:
+    """Like `captured`, with a simulation of the identified machine in place of a missing drive."""
+    from icl_core.model.motor.network import load_motor_model
+    from icl_core.workflow.models import resolve_model
+    from icl_core.workflow.predict import identify
+    from icl_core.workflow.simulated import IDENTIFIED_CAVEAT, identified_player
+
+    if prompts and not (drive.given or simulate):
+        raise InputError("This learns from runs of the machine itself. Give --port, or --rig for an emulated one.")
+    weights = load_motor_model(resolve_model(model))  # before anything moves
+    with captured(drive, prompts, job) as (session, captures):
+        identification = identify(captures, weights)
+        if session is None:
+            job.on_notice(IDENTIFIED_CAVEAT)
+        yield session or identified_player(identification), identification
+
+
+def tuned_gains(player: "Player", identification: "Identification", job: Job) -> "PiGains":
+    from icl_core.workflow.tune import tune
+
+    tuning = tune(player, identification.captures, job=job)
+    job.on_notice(tuning.sentence)
+    return tuning.gains
+
+
+def print_comparison(comparison: "Comparison") -> None:
+    from icl_core.signals.methods import label
+
+    header = ["Method", "RMS error (rad/s)", "Peak error (rad/s)", "Settling (s)", "RMS current (A)"]
+    rows = [
+        [label(method), row.rmse_rad_s, row.peak_error_rad_s, row.settling_time_s or "no hold", row.rms_current_a]
+        for method, row in comparison.scores.items()
+    ]
+    print_table(header, rows, f"{comparison.source.capitalize()} runs: mean ± standard deviation")
+    click.echo(comparison.sentence)

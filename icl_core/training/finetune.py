@@ -1,0 +1,133 @@
+"""Few-shot finetuning: the codec stays frozen, and one layer learns from a handful of runs."""
+
+import copy
+import statistics
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from icl_core.jobs import SILENT, Job
+from icl_core.model.motor.direct import EFFORT_GAIN, DirectPath, on_grid, speed_signal
+from icl_core.model.motor.evidence import Evidence, Reading, stack
+from icl_core.model.motor.network import MotorModel
+from icl_core.model.motor.predictor import Predictor
+from icl_core.signals import FeedforwardTable, Profile
+from icl_core.signals.prompt import STEP, Prompt
+from icl_core.signals.resample import FineMove
+from icl_core.training.lessons import Lesson
+from icl_core.training.motor.labels import feature_rows, mean_square_error
+from icl_core.training.trainer import Schedule, fit
+
+STAGE = "Finetuning"
+FLOOR = 1e-7  # added to a mean square error, so that a run which is already tracked does not rule the loss
+
+Error = Callable[[], Tensor]  # a lesson's mean square speed error under the model as it now is
+
+
+class Layer(NamedTuple):
+    name: str  # its parameters' names start so
+    learning_rate: float
+
+
+LAYERS = {
+    "icl": Layer("head.finish.scatter", 3e-3),
+    "icl-direct": Layer("backbone.prediction.out.0", 3e-3),
+}
+
+
+def tracking_error(model: MotorModel, lessons: Sequence[Lesson], method: str) -> float:
+    """The estimated RMS tracking error as a share of the prompt's speed: a geometric mean over the lessons."""
+
+    @cache
+    def tables(prompt: Prompt) -> Callable[[Profile], FeedforwardTable]:
+        return (Predictor.of(model, prompt) if method == "icl" else DirectPath.of(model.backbone, prompt)).table
+
+    def error(lesson: Lesson) -> float:
+        iq_a = torch.tensor(tables(lesson.prompt)(lesson.table).iq_a)
+        return float(lesson.error_with(iq_a).square().mean().add(FLOOR).sqrt())
+
+    return statistics.geometric_mean(map(error, lessons))
+
+
+def finetune_layer(
+    base: MotorModel, lessons: Sequence[Lesson], method: str, layer: Layer, epochs: int, job: Job = SILENT
+) -> tuple[MotorModel, list[float]]:
+    """Return a tuned copy and each epoch's loss. `base` stays as it is, however this ends."""
+    model = copy.deepcopy(base)
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad_(name.startswith(layer.name))
+    prepare = _head_errors(model) if method == "icl" else _direct_errors(model)
+    errors = []
+    for lesson in lessons:
+        job.report("Reading the examples", len(errors) / len(lessons))
+        errors.append(prepare(lesson))
+    waiting: list[int] = []
+    seen: list[float] = []
+    losses: list[float] = []
+
+    def step(rng: np.random.Generator) -> dict[str, Tensor]:
+        model.eval()  # no dropout: a few examples are to be fitted closely
+        if not waiting:
+            waiting.extend(rng.permutation(len(errors)).tolist())
+        loss = (errors[waiting.pop()]() + FLOOR).log() / 2
+        seen.append(loss.exp().item())
+        if not waiting:
+            losses.append(statistics.geometric_mean(seen[-len(errors) :]))
+        job.report(STAGE, len(seen) / schedule.steps, None if waiting else losses[-1])
+        return {"loss": loss}
+
+    schedule = Schedule(
+        steps=epochs * len(errors), batch=1, learning_rate=layer.learning_rate, weight_decay=0.0, device="cpu"
+    )
+    fit(model, step, schedule)
+    return model, losses
+
+
+def _head_errors(model: MotorModel) -> Callable[[Lesson], Error]:
+    """A table is linear in the head's weights, so each lesson comes down to one small matrix."""
+
+    @cache
+    def read(prompt: Prompt) -> tuple[Reading, Evidence]:
+        reading = Reading.of(model.backbone, prompt)
+        return reading, stack([reading.evidence()])
+
+    def prepare(lesson: Lesson) -> Error:
+        reading, evidence = read(lesson.prompt)
+        tables_a = torch.from_numpy(feature_rows(reading, lesson.table, lesson.table.iq_a).T * lesson.prompt.effort_a)
+        fit_a = torch.tensor(lesson.table.iq_a) - tables_a[-1]
+        columns = torch.cat([lesson.response(tables_a[:-1]), lesson.error_with(fit_a)[None]])
+        gram = (columns @ columns.T / columns.shape[1])[None, None]
+        return lambda: mean_square_error(model.head(evidence).weights, gram)[0, 0]
+
+    return prepare
+
+
+def _direct_errors(model: MotorModel) -> Callable[[Lesson], Error]:
+    backbone = model.backbone
+
+    @cache
+    def read(prompt: Prompt) -> Tensor:
+        return DirectPath.of(backbone, prompt).z
+
+    def prepare(lesson: Lesson) -> Error:
+        prompt = lesson.prompt
+        move = FineMove.of(lesson.table, STEP / prompt.band_hz, prompt.current_lag_s)
+        signal = speed_signal(*on_grid(prompt, move))
+        with torch.no_grad():
+            tokens = backbone.encode(signal)
+        rows = (len(move.velocity_rad_s) - 1) // move.factor
+
+        def error() -> Tensor:
+            effort = backbone.decode(backbone.predict(read(prompt), tokens), signal.shape[1]) / EFFORT_GAIN
+            steps = interpolate(effort[None], rows * move.factor, mode="linear")
+            iq_a = steps.reshape(rows, -1).mean(dim=1)[move.rows] * prompt.effort_a
+            return lesson.error_with(iq_a).square().mean()
+
+        return error
+
+    return prepare

@@ -1,0 +1,114 @@
+"""Finetuning examples: an untuned chirp as the prompt, and a well-tuned run of the same machine as the query."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from icl_core.errors import InputError
+from icl_core.files.project import SUFFIX, Project, load_project, save_project
+from icl_core.jobs import SILENT, Job
+from icl_core.signals import Capture, Limits, PiGains, Profile
+from icl_core.signals.moves import REST_S, SPEED_SHARE, TRAVEL_SHARE
+from icl_core.workflow.caution import try_gently
+from icl_core.workflow.coverage import covered
+from icl_core.workflow.player import Player
+from icl_core.workflow.shelf import Shelf
+
+if TYPE_CHECKING:
+    from icl_core.workflow.predict import Identification
+
+EXAMPLES = Shelf("example", SUFFIX)
+RUN_NAME = "example"
+MOST_EXAMPLES = 100
+HALF_S = 1.75  # each move is played forwards and then mirrored, so it ends where it began
+ACCELERATION_SHARES = (0.1, 0.4, 1.0)  # of the capture's; the moves take turns
+HOLD_S = (0.1, 0.45)
+SPEEDS = (1.0, 0.6, 0.3, 0.1, 0.0, -0.1, -0.3, -0.6, -1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    prompt: Capture
+    run: Capture
+    name: str = "motor"
+
+
+def save_example(example: Example) -> str:
+    """Keep it in the user's data, and return the name that it got."""
+    path = EXAMPLES.new_path(example.name)
+    save_project(path, Project(captures={"prompt": example.prompt, "run": example.run}))
+    return path.stem
+
+
+def list_examples() -> list[str]:
+    return EXAMPLES.names()
+
+
+def load_example(name: str) -> Example:
+    captures = load_project(EXAMPLES.path(name)).captures
+    if not {"prompt", "run"} <= captures.keys():
+        raise InputError(f"{EXAMPLES.path(name)} is a project, but not an example.")
+    return Example(captures["prompt"], captures["run"], name)
+
+
+def delete_example(name: str) -> None:
+    EXAMPLES.path(name).unlink()
+
+
+def collect_examples(
+    player: Player,
+    identification: "Identification",
+    count: int = 10,
+    *,
+    name: str = "motor",
+    gains: PiGains | None = None,
+    job: Job = SILENT,
+) -> list[Example]:
+    """Run varied moves under PI and the model's feedforward. Each is saved as it ends, so Cancel loses none."""
+    EXAMPLES.new_path(name)
+    runs = play_examples(player, identification, count, gains=gains, first=len(list_examples()), job=job)
+    return [replace(example, name=save_example(replace(example, name=name))) for example in runs]
+
+
+def play_examples(
+    player: Player,
+    identification: "Identification",
+    count: int,
+    *,
+    gains: PiGains | None = None,
+    method: str = "icl",
+    first: int = 0,
+    job: Job = SILENT,
+) -> Iterator[Example]:
+    """The moves are numbered from `first`, so that a later collection runs other ones."""
+    if not 1 <= count <= MOST_EXAMPLES:
+        raise InputError(f"The number of examples must be from 1 to {MOST_EXAMPLES}, not {count}.")
+    limits, acceleration_rad_s2 = covered(identification.captures, player.limits)
+    for number in range(count):
+        job.report(f"Collecting example {number + 1} of {count}", number / count)
+        share = ACCELERATION_SHARES[(first + number) % len(ACCELERATION_SHARES)]
+        move = _varied_move(np.random.default_rng(first + number), limits, share * acceleration_rad_s2)
+        table = identification.table(move.resampled(player.rate_hz), method)
+        if number == 0:
+            try_gently(player, [table], gains, job)
+        yield Example(identification.captures[0], player.play(table, gains=gains, name=RUN_NAME, job=job))
+
+
+def _varied_move(rng: np.random.Generator, limits: Limits, acceleration_rad_s2: float) -> Profile:
+    """Ramps between random speeds, with reversals and rests, slowed as far as the travel asks."""
+    peak_rad_s = min(SPEED_SHARE * limits.max_speed_rad_s, acceleration_rad_s2 * HALF_S / 2)
+    times_s, speeds = [0.0, REST_S], [0.0, 0.0]
+    while speeds[-1] != 0 or times_s[-1] < HALF_S:
+        choices = [peak_rad_s * share for share in SPEEDS if peak_rad_s * share != speeds[-1]]
+        speed = rng.choice(choices) if times_s[-1] < HALF_S else 0.0
+        reached_s = times_s[-1] + abs(speed - speeds[-1]) / (acceleration_rad_s2 * rng.uniform(0.6, 1.0))
+        times_s += [reached_s, reached_s + rng.uniform(*HOLD_S)]
+        speeds += [speed, speed]
+    time_s, velocity = np.array(times_s), np.array(speeds)
+    move = Profile(np.append(time_s, time_s[-1] + time_s[1:]), np.append(velocity, -velocity[1:]))
+    low_rad, high_rad = limits.travel_rad or (-math.inf, math.inf)
+    room = TRAVEL_SHARE * (high_rad - low_rad) / float(np.ptp(move.evenly().position_rad))
+    return Profile(move.time_s, move.velocity_rad_s * min(room, 1.0))
