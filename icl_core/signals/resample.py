@@ -52,7 +52,7 @@ class FineMove:
     def of(cls, profile: Profile, longest_step_s: float, lead_s: float, lead_in_s: float = 0.0) -> "FineMove":
         """Sample an even profile `lead_s` early. `lead_in_s` at the first speed lets a model's states settle."""
         period_s = profile.period_s
-        factor = math.ceil(period_s / longest_step_s - 1e-6)
+        factor = max(math.ceil(period_s / longest_step_s - 1e-6), 1)
         before = EDGE_ROWS + math.ceil((lead_in_s + max(lead_s, 0.0)) / period_s)
         steps = (before + len(profile) + EDGE_ROWS) * factor
         if steps > MAX_FINE_STEPS:
