@@ -109,11 +109,12 @@ class Analyst(QObject):
 
     updated = Signal()
     pages_loaded = Signal()
-    warmed = Signal()
+    warmer = Signal()  # more long-lived code has been loaded
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self.worker = Worker("analyst", self)
+        self._worker = Worker("analyst", self)
+        self._rehearser = Worker("rehearser", self)  # compiling may take a minute, and holds nothing else up
         self.libraries_loaded = Event()
         self.libraries_loaded.set()
         self.note = ""
@@ -125,31 +126,45 @@ class Analyst(QObject):
 
     @property
     def idle(self) -> bool:
-        return not self.worker.busy and not any(each.pending for each in self._derived)
+        return not (self._worker.busy or self._rehearser.busy) and not any(each.pending for each in self._derived)
 
     def warm_up(self) -> None:
-        def work(job: Job) -> None:
+        """A failure here comes again, in place, when the model is needed."""
+
+        def load(job: Job) -> None:
             try:
                 warmup.load_libraries(job)
             finally:
                 self.libraries_loaded.set()
-            warmup.rehearse(job)
 
         def tell(progress: Progress) -> None:
             self.note = progress.stage
             self.updated.emit()
 
-        def finish(_: object) -> None:  # a failure here comes again, in place, when the model is needed
+        def loaded(_: object) -> None:
+            self.warmer.emit()
+            self._rehearser.submit(Task(warmup.rehearse, rehearsed, rehearsed, tell))
+            self.updated.emit()
+
+        def rehearsed(_: object) -> None:
             tell(Progress(""))
-            self.warmed.emit()
+            self.warmer.emit()
 
         self.libraries_loaded.clear()
-        self.worker.submit(Task(warmup.load_pages, lambda _: self.pages_loaded.emit(), progress=tell))
-        self.worker.submit(Task(work, finish, finish, tell))
+        self._worker.submit(Task(warmup.load_pages, lambda _: self.pages_loaded.emit(), progress=tell))
+        self._worker.submit(Task(load, loaded, loaded, tell))
+
+    def cancel(self) -> None:
+        for worker in (self._worker, self._rehearser):
+            worker.cancel()
+
+    def shut_down(self) -> None:
+        for worker in (self._worker, self._rehearser):
+            worker.shut_down()
 
     def proceed(self) -> None:
         derived = next((each for each in self._derived if each.pending), None)
-        if self.worker.busy or derived is None or derived.compute is None:
+        if self._worker.busy or derived is None or derived.compute is None:
             return
         key, compute = derived.wanted, derived.compute
 
@@ -158,4 +173,4 @@ class Analyst(QObject):
                 derived.latest, derived.error, derived.made_for = value, error, key
             self.updated.emit()
 
-        self.worker.submit(Task(lambda _: compute(), store, lambda error: store(None, error)))
+        self._worker.submit(Task(lambda _: compute(), store, lambda error: store(None, error)))

@@ -47,7 +47,7 @@ def launch(application: QApplication, project: Path | None = None) -> Window:
     application.setWindowIcon(theme.icon())
     window = Window()
     window.show()
-    window.bench.analyst.warmed.connect(lambda: _collect_in_gui_thread(window))
+    _collect_in_gui_thread(window)
     QTimer.singleShot(0, window, lambda: window.begin(project))
     return window
 
@@ -57,7 +57,7 @@ def _collect_in_gui_thread(window: Window) -> None:
 
     The libraries' objects are exempt, since walking through them would stall the window for a tenth of a second.
     """
-    gc.freeze()
     timer = QTimer(window, interval=COLLECT_MS)
     timer.timeout.connect(lambda: gc.collect(2 if gc.get_count()[2] >= COLLECTIONS_PER_FULL else 1))
-    timer.start()
+    window.bench.analyst.warmer.connect(gc.freeze)
+    window.bench.analyst.warmer.connect(timer.start)

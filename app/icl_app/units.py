@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from icl_core.signals.moves import Move, Points, parameters
-from icl_core.signals.units import Axis, factor
+from icl_core.signals.units import RPM, Axis, factor
 
 # speed: (distance, acceleration)
 FAMILIES = {"rpm": ("turns", "rpm/s"), "rad/s": ("rad", "rad/s²"), "mm/s": ("mm", "mm/s²")}
 LINEAR = "mm/s"
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[+-]\d+)?"
-_SI_AMOUNTS = re.compile(rf"(?<![\w.,])((?:{_NUMBER} (?:to|and|against) )?{_NUMBER}) (rad/s²|rad/s)")
+_AMOUNTS = re.compile(rf"(?<![\w.,])((?:{_NUMBER} (?:to|and|against) )?{_NUMBER}) (rad/s²|rad/s|rpm)")
 
 
 @dataclass(frozen=True)
@@ -77,10 +77,13 @@ class Units:
         return replace(move, **sizes)
 
     def restate(self, sentence: str) -> str:
-        """A sentence from the core, which speaks SI, with its speeds and accelerations in these units."""
+        """A sentence from the core, with its speeds and accelerations in these units."""
 
         def convert(found: re.Match[str]) -> str:
-            unit = self.speed if found[2] == "rad/s" else self.acceleration
-            return f"{re.sub(_NUMBER, lambda number: unit.number(float(number[0])), found[1])} {unit.name}"
+            unit = self.acceleration if found[2] == "rad/s²" else self.speed
+            if unit.name == found[2]:
+                return found[0]
+            size = RPM if found[2] == "rpm" else 1.0
+            return re.sub(_NUMBER, lambda number: unit.number(size * float(number[0])), found[1]) + unit.suffix
 
-        return _SI_AMOUNTS.sub(convert, sentence)
+        return _AMOUNTS.sub(convert, sentence)

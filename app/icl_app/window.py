@@ -20,7 +20,7 @@ from icl_app.widgets.sidebar import Sidebar, StepState
 from icl_app.widgets.status_strip import StatusStrip
 from icl_app.widgets.welcome import Welcome
 from icl_app.workbench import Workbench
-from icl_core.errors import IclError
+from icl_core.errors import Cancelled, IclError
 from icl_core.files.project import SUFFIX
 
 FRAME_MS, IDLE_FRAME_MS = 25, 200
@@ -169,7 +169,7 @@ class Window(QMainWindow):
         theme.apply(self.bench.settings.text("theme"))
 
     def show_trouble(self, error: IclError) -> None:
-        self.banner.tell(str(error), "error")
+        self.banner.tell(str(error), "info" if isinstance(error, Cancelled) else "error")
 
     def import_log(self, path: Path | None = None) -> None:
         self.show_page("capture")

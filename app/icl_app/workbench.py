@@ -19,6 +19,7 @@ from icl_core.signals.moves import MOVES, preset
 from icl_core.workflow import models
 from icl_core.workflow.session import Session
 
+UNREAL = {"emulated", "simulated"}
 log = logging.getLogger(__name__)
 
 
@@ -157,7 +158,7 @@ class Workbench(QObject):
 
     def shut_down(self, *, keep_unsaved: bool) -> None:
         self.stop()
-        self.analyst.worker.cancel()
+        self.analyst.cancel()
         self.worker.shut_down()
         try:
             if self._opened:
@@ -172,7 +173,7 @@ class Workbench(QObject):
             self.forget_autosave()
         self.saver.shut_down()
         self.settings.sync()
-        self.analyst.worker.shut_down()
+        self.analyst.shut_down()
 
     def why_not_move(self) -> str | None:
         """What must happen before the motor may run."""
@@ -208,6 +209,12 @@ class Workbench(QObject):
             return why_not
         if self.document.prompt_is_foreign:
             return "The capture is from another drive or set-up. Capture this one first."
+        if (
+            self.session
+            and self.session.source == "measured"
+            and {each.source for each in self.document.prompt} & UNREAL
+        ):
+            return "The capture is not from a real machine. Capture this one first."
         unit = self.document.prompt[0].effort_unit
         return None if unit == "A" else f"The log's effort is in {unit}, not amperes, so it cannot be played."
 

@@ -63,7 +63,7 @@ class ImportDialog(QDialog):
         self.analyst = Analyst(self)
         self._derived: Derived[Reading] = self.analyst.derived()
         self.analyst.updated.connect(self._receive)
-        self.finished.connect(self.analyst.worker.shut_down)
+        self.finished.connect(self.analyst.shut_down)
 
         self.sheet, self.decimal = Choice(), Choice({None: "As in the file", ".": "Point (1.5)", ",": "Comma (1,5)"})
         self.time_column, self.motion_column, self.current_column = Choice(), Choice(), Choice()

@@ -25,13 +25,14 @@ class SetupDialog(QDialog):
         self.limits: Limits | None = None  # those of a saved set-up, to offer in the form
         self._present_limits = limits
         self.source = Choice()
+        self.source.setAccessibleName("Start from")
         self.motor_type = Choice({"bldc": "BLDC", "stepper": "Stepper", "dc": "Brushed DC"})
         self.pole_pairs = NumberField(low=1, high=127)
         self.sensor = Choice({"encoder": "ABN encoder", "hall": "Hall sensors", "spi": "SPI encoder"})
         self.counts = NumberField()
         self.scaling = NumberField(low=1, high=65535)
         self.shunt = NumberField(unit=MILLIOHMS, unset="not known")
-        self.name = QLineEdit(placeholderText="A name, to use it again")
+        self.name = QLineEdit(placeholderText="A name, to use it again", accessibleName="Name of the set-up")
         self.delete_button = button("Delete", self._delete, tip="Delete this saved set-up.")
         self.apply_button = button("Apply to the drive", self._apply, "primary")
         self.message = Banner()

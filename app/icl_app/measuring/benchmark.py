@@ -2,11 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from PySide6.QtCore import QPointF, Qt, QTimer
+from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QApplication, QSpinBox
 
 from icl_app.application import launch
@@ -57,7 +55,7 @@ def bench_app(application: QApplication, folder: Path, runs: int, job: Job) -> d
 def _wizard(user: User, folder: Path, rows: Rows) -> float:
     """Returns the peak memory, with the driver's and the emulator's processes."""
     used_mb = [0.0]
-    with _repeating(500, lambda: used_mb.append(memory_mb(with_helpers=True))):
+    with user.repeating(500, lambda: used_mb.append(memory_mb(with_helpers=True))):
         user.press("Connect", "Next: Capture")
         user.click("Capture")
         _watch_run(user, rows, "capture", user.page.signals, user.bench.document.view.chirp.duration_s)
@@ -68,7 +66,7 @@ def _wizard(user: User, folder: Path, rows: Rows) -> float:
         slider, steps = user.page.editor.shape.slider, itertools.cycle([*range(60, 120), *range(120, 60, -1)])
         with (
             metered(rows, "prediction, following a drag", user.page.plot, lambda: user.bench.prediction.latest),
-            _repeating(POINTER_MS, lambda: slider.setValue(next(steps))),
+            user.repeating(POINTER_MS, lambda: slider.setValue(next(steps))),
         ):
             user.pause(DRAG_S)
         user.choose("Kind of move", "points")
@@ -151,7 +149,7 @@ def _finetune(user: User, rows: Rows) -> None:
         centre = plot.view.sceneRect().center()
         plot.point_at(centre + QPointF(centre.x() / 2 * math.sin(next(turns) / 20), 0))
 
-    with metered(rows, "finetuning, start to end"), _repeating(POINTER_MS, point):
+    with metered(rows, "finetuning, start to end"), user.repeating(POINTER_MS, point):
         user.click("Finetune")
         user.wait(lambda: plot.traces or not user.bench.activity)
         with metered(rows, "finetuning, epochs", plot):
@@ -170,14 +168,3 @@ def _many_runs(user: User, runs: int) -> dict[str, float]:
         user.press("Run again" if used_mb else "Run comparison")
         used_mb[done] = memory_mb()
     return {f"memory_after_{done}_runs_mb": used_mb[done] for done in (WARM_RUNS, max(used_mb))}
-
-
-@contextmanager
-def _repeating(interval_ms: int, act: Callable[[], object]) -> Iterator[None]:
-    timer = QTimer(interval=interval_ms, timerType=Qt.TimerType.PreciseTimer)
-    timer.timeout.connect(act)
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.stop()

@@ -1,7 +1,8 @@
 """A scripted user, for the benchmark, the tests and the pictures in the docs."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,6 +39,16 @@ class User:
             if time.monotonic() > deadline_s:
                 raise TimeoutError(f"The window still says: {self.page.banner.text} {self.window.footer.hint.text()}")
             loop.exec()
+
+    @contextmanager
+    def repeating(self, interval_ms: int, act: Callable[[], object]) -> Iterator[None]:
+        timer = QTimer(interval=interval_ms, timerType=Qt.TimerType.PreciseTimer)
+        timer.timeout.connect(act)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.stop()
 
     def pause(self, seconds: float) -> None:
         end_s = time.monotonic() + seconds
@@ -91,8 +102,8 @@ class User:
         field.textEdited.emit(text)
         self.settle()
 
-    def will_answer(self, *answers: Path | QMessageBox.StandardButton) -> None:
-        """Give these to the next file dialogs and questions, in turn."""
+    def will_answer(self, *answers: Path | QMessageBox.StandardButton | None) -> None:
+        """Give these to the next file dialogs and questions, in turn. None cancels a file dialog."""
         dialog = QApplication.activeModalWidget()
         if not answers:
             return
@@ -101,7 +112,10 @@ class User:
                 name_field.setText(str(answers[0]))
             answers = answers[1:]
             QTimer.singleShot(0, dialog, dialog.accept)
-        elif isinstance(dialog, QMessageBox) and not isinstance(answers[0], Path):
+        elif isinstance(dialog, QFileDialog) and answers[0] is None:
+            dialog.reject()
+            answers = answers[1:]
+        elif isinstance(dialog, QMessageBox) and isinstance(answers[0], QMessageBox.StandardButton):
             dialog.button(answers[0]).click()
             answers = answers[1:]
         QTimer.singleShot(POLL_MS, self.window, lambda: self.will_answer(*answers))

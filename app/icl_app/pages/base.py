@@ -26,6 +26,7 @@ from icl_core.storage import replacing
 from icl_core.workflow.session import Session
 
 T = TypeVar("T")
+SHOWN_NOTICES = 2
 CONTROLS_WIDTH = 306
 PLAYED_INPUTS: tuple[Input, ...] = ("machine", "limits", "captures", "move", "model", "gains")
 
@@ -99,7 +100,7 @@ class Page(QWidget):
         return self.go_to("capture", "Go to Capture", hint="The model needs a capture of the machine first.")
 
     def tell_saved(self, path: Path, notices: Iterable[str] = ()) -> None:
-        self.banner.tell(self.bench.units.restate(" ".join([f"Saved {path}.", *notices])), "good")
+        self.banner.tell(" ".join([f"Saved {path}.", *map(self.bench.units.restate, notices)]), "good")
 
     def start(
         self,
@@ -143,7 +144,7 @@ class Page(QWidget):
     def notice(self, sentence: str) -> None:
         if sentence not in self._notices:
             self._notices.append(sentence)
-        self.banner.tell(self.bench.units.restate(" ".join(self._notices)), "info")
+        self.banner.tell(self.bench.units.restate(" ".join(self._notices[-SHOWN_NOTICES:])), "info")
 
     def failed(self, error: IclError) -> None:
         message = self.bench.units.restate(str(error))

@@ -235,7 +235,7 @@ class CapturePage(Page):
 
     def _show_response(self, response: FrequencyResponse | None, source: str, effort_unit: str) -> None:
         self.bode.set_axes(
-            gain=(f"Gain, rad/s per {effort_unit}", Unit("dB")),
+            gain=("Gain", Unit(f"dB re 1 rad/s per {effort_unit}")),
             phase=("Phase", Unit("°")),
             coherence=("Coherence", Unit("")),
         )

@@ -10,7 +10,7 @@ from icl_app.dialogs.setup import SetupDialog
 from icl_app.document import EMULATED, RIGS, device_name, rig_of
 from icl_app.pages.base import Page, scrolling
 from icl_app.units import LINEAR
-from icl_app.widgets.basics import Banner, Choice, Facts, Form, allow, button, card, explain, label, row
+from icl_app.widgets.basics import Banner, Choice, Facts, Form, allow, button, card, column, explain, label
 from icl_app.widgets.footer import Action
 from icl_app.widgets.limits_form import LimitsForm
 from icl_app.widgets.sidebar import StepState
@@ -25,6 +25,16 @@ from icl_core.workflow.session import PortInfo, Session, connect, connect_emulat
 LINKS = {"uart": "Direct UART", "bridge-v3": "Landungsbruecke v3", "bridge-v1": "Landungsbruecke v1"}
 BAUD_RATES = (9600, 19200, 38400, 57600, 115200, 230400, 460800, 921600, 1000000)
 OTHER_PORT = "other"
+SETUP_TIPS = {
+    "Commutation": "The sensor that tells the chip the rotor's angle.",
+    "Current scaling": "The chip's CURRENT_SCALING_FACTOR. It must match the board's shunts, or the limit is wrong.",
+    "PI gains, nominal": "The chip's velocity gains, converted by the manual's formula.",
+}
+CHECK_TIPS = {
+    "Streaming": "How often a new target and feedforward reach the chip.",
+    "PI gains, effective": "The velocity gains as they were measured.",
+    "Feedforward input": "How much current TORQUE_OFFSET gives for each ampere asked for, and how late.",
+}
 CHECK_EXPLAINED = (
     "The check times the link, gives a brief torque pulse to find the sensor's sign, and jogs the axis a little to "
     "measure the PI gains and the feedforward's scale and delay."
@@ -58,11 +68,11 @@ class ConnectPage(Page):
         self.origin_button = button("Set the origin here", self.confirm_origin, tip="Travel counts from this position.")
         self._limits_card = card("Limits", self.limits, self.origin_button)
 
-        self.setup_facts, self.setup_notes = Facts(), Banner()
+        self.setup_facts, self.setup_notes = Facts(SETUP_TIPS, wide=True), Banner()
         self.correct_button = button(
             "Correct…", self.correct_setup, "quiet", tip="Motor type, pole pairs, sensor and current scaling."
         )
-        self.check_facts, self.check_notes = Facts(), Banner()
+        self.check_facts, self.check_notes = Facts(CHECK_TIPS, wide=True), Banner()
         self.check_text = label(CHECK_EXPLAINED, "muted", wrap=True)
         self.recheck_button = button("Check again", self.check, "quiet")
         self.diagnostics_button = button(
@@ -71,18 +81,15 @@ class ConnectPage(Page):
             "quiet",
             tip="Versions, set-up and a log of frames, for a bug report.",
         )
-        setup = card("Set-up on the chip", self.setup_notes, self.setup_facts, None, corner=[self.correct_button])
+        setup = card("Set-up on the chip", self.setup_notes, self.setup_facts, corner=[self.correct_button])
         check = card(
             "Check",
             self.check_notes,
             self.check_text,
             self.check_facts,
-            None,
             corner=[self.diagnostics_button, self.recheck_button],
         )
-        cards = row(setup, check)
-        cards.setStretch(0, 1)
-        cards.setStretch(1, 1)
+        cards = column(setup, check, None)
         self._views = QStackedLayout()
         self._views.addWidget(welcome)
         self._views.addWidget(scrolling(cards))
@@ -181,7 +188,7 @@ class ConnectPage(Page):
         self.origin_button.setVisible(session.has_limits and session.limits.travel_rad is not None)
         info, report = session.info, session.report
         self.setup_facts.show_rows(info.rows())
-        self.setup_notes.tell("\n\n".join((*info.problems, *info.warnings)), "error" if info.problems else "warning")
+        self.setup_notes.tell("\n".join((*info.problems, *info.warnings)), "error" if info.problems else "warning")
         self.check_facts.show_rows(report.rows() if report else [])
         self.check_text.setVisible(report is None)
         if report is None:
@@ -192,7 +199,7 @@ class ConnectPage(Page):
                 "The gains on the chip cannot run this machine. Safe starting gains are ready.", "warning", remedy
             )
         else:
-            self.check_notes.tell("\n\n".join(report.notices))
+            self.check_notes.tell("\n".join(report.notices))
         self.recheck_button.setVisible(report is not None)
         allow(self.recheck_button, busy or self.bench.why_not_move())
         allow(self.correct_button, busy)

@@ -198,11 +198,12 @@ class ExportPage(PlayingPage):
             self.facts.show_rows([])
             return
         table = shipment.table
-        axis, name = current_axis(table.effort_unit), f"{CONTENTS[table.method]} · predicted"
+        axis = current_axis(table.effort_unit)
+        name = f"{CONTENTS[table.method]} · {'learned from runs' if table.method == 'refined' else 'predicted'}"
         self.preview.set_axes(velocity=("Velocity", bench.units.speed), current=axis)
         self.preview.draw([
             Trace("velocity", "Target", colour("target"), *_staircase(table, table.velocity_rad_s)),
-            Trace("current", name.removeprefix("The ").capitalize(), colour(table.method), *_staircase(table, table.iq_a)),
+            Trace("current", name, colour(table.method), *_staircase(table, table.iq_a)),
         ])  # fmt: skip
         self.facts.show_rows([
             ("Rows", f"{len(table):,}"),

@@ -137,10 +137,8 @@ class FinetunePage(PlayingPage):
         self.model.choose(active and active.name)
         allow(self.back_button, None if models.can_go_back() else "No other model has been in use.")
         allow(self.delete_model_button, None if active else "The bundled model cannot be deleted.")
-        facts = (
-            active
-            and f"From {active.examples} examples, on {active.created[:10]}. Held-out error {active.before:.3g} before and {active.after:.3g} after."
-        )
+        errors = active and f"Held-out error {active.before:.2%} before and {active.after:.2%} after."
+        facts = active and f"From {active.examples} examples, on {active.created[:10]}. {errors}"
         say(self.model_facts, facts or "")
 
     def live_duration_s(self) -> float:

@@ -40,6 +40,7 @@ class RefinePage(PlayingPage):
         form.add("Runs, at most", self.runs)
         self.errors = Plot({"error": 1}, "The error of each run will be shown here.", x=("Run", Unit("")), counted=True)
         self.errors.fit_button.hide()
+        self.errors.rows["error"].from_zero = True
         self.verdict = Banner()
         body = column(self.verdict, self.plot, gap=8)
         body.setStretchFactor(self.plot, 1)
@@ -60,7 +61,7 @@ class RefinePage(PlayingPage):
 
     def state(self) -> StepState:
         if self.best:
-            return self.result_state(self.key, f"Best of {len(self.document.runs(self.key))} runs")
+            return self.result_state(self.key, f"Run {self.document.runs(self.key).index(self.best)} is kept")
         return StepState("waiting", "For a repeated move")
 
     def next_actions(self) -> list[Action]:

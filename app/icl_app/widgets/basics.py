@@ -158,12 +158,14 @@ class Choice(QComboBox):
 class Facts(QWidget):
     """Names on the left and values on the right."""
 
-    def __init__(self, tips: Mapping[str, str] | None = None) -> None:
+    def __init__(self, tips: Mapping[str, str] | None = None, *, wide: bool = False) -> None:
         super().__init__()
+        self._side = Qt.AlignmentFlag.AlignLeft if wide else Qt.AlignmentFlag.AlignRight
         self._tips = tips or {}
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
-        self._grid.setVerticalSpacing(5)
+        self._grid.setVerticalSpacing(9 if wide else 5)
+        self._grid.setColumnMinimumWidth(0, 170 if wide else 0)
         self._grid.setColumnStretch(1, 1)
         self._labels: list[tuple[QLabel, QLabel]] = []
         self.rows: list[tuple[str, str]] = []
@@ -174,7 +176,7 @@ class Facts(QWidget):
         while len(self._labels) < len(self.rows):
             name, value = label(role="muted"), label(wrap=True)
             name.setAlignment(Qt.AlignmentFlag.AlignTop)
-            value.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignTop)
+            value.setAlignment(self._side | Qt.AlignmentFlag.AlignTop)
             self._grid.addWidget(name, len(self._labels), 0)
             self._grid.addWidget(value, len(self._labels), 1)
             self._labels.append((name, value))

@@ -13,7 +13,7 @@ from icl_app import theme
 from icl_app.units import SECONDS, Unit
 from icl_app.widgets.basics import button, column, label, row
 from icl_app.widgets.legend import Legend
-from icl_app.widgets.plot_row import SHADE, Limit, Row, Trace, titled
+from icl_app.widgets.plot_row import SHADE, Limit, Row, Trace
 
 IMAGE_SCALE = 2
 READOUT_OFFSET = 14
@@ -42,7 +42,8 @@ class Plot(QFrame):
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.view = pg.GraphicsLayoutWidget()
         self.view.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.view.setMinimumSize(240, 150)
+        self.view.setMinimumSize(200, 130)
+        self.view.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.view.ci.setContentsMargins(0, 4, 6, 0)
         self.view.ci.setSpacing(ROW_GAP)
         self.rows = {key: self._add_row(index, log_x) for index, key in enumerate(rows)}
@@ -97,7 +98,7 @@ class Plot(QFrame):
             self._x = (title, unit)
             for each in self.rows.values():
                 each.item.getAxis("bottom").setScale(1 / unit.si)
-            self._last.item.getAxis("bottom").setLabel(html.escape(titled(title, unit)))
+            self._last.item.getAxis("bottom").setLabel(html.escape(f"{title} ({unit.name})" if unit.name else title))
 
     def draw(
         self,
@@ -219,7 +220,7 @@ class Plot(QFrame):
     def _values_at(self, under: Row, x: float) -> str:
         lines = [f"<b>{html.escape(self._x[1].text(x, 4))}</b>"]
         for trace in under.traces.values():
-            if self.legend.is_on(trace.name) and trace.style != "dots" and trace.x[0] <= x <= trace.x[-1]:
+            if self.legend.is_on(trace.name) and trace.x[0] <= x <= trace.x[-1]:
                 value = under.unit.text(float(np.interp(x, trace.x, trace.y)), 4)
                 lines.append(f"<span style='color:{trace.colour}'>●</span> {html.escape(f'{trace.name}: {value}')}")
         return "<br>".join(lines)

@@ -15,11 +15,11 @@ from icl_app import theme
 from icl_app.units import Unit
 from icl_core.signals import Array
 
-AXIS_WIDTH = 62
+AXIS_WIDTH = 74
 BAND_POINTS = 500
 MAX_SPANS = 40
 HEADROOM = 0.08
-TICK_DENSITY = 0.75
+TICK_DENSITY = 1.6
 SHADE = "#388a8a8a"  # alpha first
 LIMIT_REACH = 1.6  # a limit further than this many times the data would squash the traces
 
@@ -31,7 +31,7 @@ class Trace:
     colour: str
     x: Array
     y: Array
-    style: Literal["thin", "bold", "dashed", "dots", "marked"] = "thin"  # thick pens are slow: keep live data thin
+    style: Literal["thin", "bold", "dashed", "marked"] = "thin"  # thick pens are slow: keep live data thin
     spread: Array | None = None  # half the height of a band around y
 
 
@@ -47,6 +47,7 @@ class Row:
     def __init__(self, item: Any, *, log_x: bool) -> None:
         self.item, self.log_x = item, log_x
         self.title, self.unit = "", Unit("")
+        self.from_zero = False
         self.traces: dict[str, Trace] = {}
         self._curves: dict[str, Any] = {}
         self._band = QGraphicsPathItem()
@@ -68,7 +69,7 @@ class Row:
             axis.enableAutoSIPrefix(False)
             axis.setStyle(tickFont=small, maxTickLevel=0, maxTextLevel=0, tickTextOffset=5)
             axis.label.setFont(small)
-        item.getAxis("left").setTickDensity(TICK_DENSITY)
+        item.getAxis("bottom").setTickDensity(TICK_DENSITY)
         if log_x:
             hertz = [step * 10.0**decade for decade in range(-4, 6) for step in (1, 2, 5)]
             item.getAxis("bottom").setTicks([[(np.log10(each), f"{each:g}") for each in hertz]])
@@ -76,8 +77,9 @@ class Row:
     def set_axis(self, title: str, unit: Unit) -> None:
         if (title, unit) != (self.title, self.unit):
             self.title, self.unit = title, unit
+            lines = [title, f"({unit.name})"] if unit.name else [title]  # one line would outgrow a low row
             self.item.getAxis("left").setScale(1 / unit.si)
-            self.item.getAxis("left").setLabel(html.escape(titled(title, unit)))
+            self.item.getAxis("left").setLabel(f"<center>{'<br>'.join(map(html.escape, lines))}</center>")
 
     def restyle(self) -> None:
         colours = theme.current()
@@ -140,7 +142,7 @@ class Row:
         ends = [end for name, trace in self.traces.items() if self._curves[name].isVisible() for end in _ends(trace)]
         if not ends:
             return
-        low, high = min(ends), max(ends)
+        low, high = min(ends + [0.0] * self.from_zero), max(ends)
         reach = LIMIT_REACH * max(abs(low), abs(high))
         near = [line.value() for line in self._limits if line.isVisible() and abs(line.value()) <= reach]
         low, high = min([low, *near]), max([high, *near])
@@ -175,10 +177,6 @@ class Row:
         self._band.setPen(pg.mkPen(None))
 
 
-def titled(title: str, unit: Unit) -> str:
-    return f"{title} ({unit.name})" if unit.name else title
-
-
 def _ends(trace: Trace) -> list[float]:
     spread = 0.0 if trace.spread is None else trace.spread
     if not np.isfinite(trace.y).any():
@@ -187,14 +185,14 @@ def _ends(trace: Trace) -> list[float]:
 
 
 def _style_curve(curve: Any, trace: Trace) -> None:
-    is_series = trace.style in ("thin", "bold", "dashed")
+    is_series = trace.style != "marked"
     curve.setClipToView(is_series)
     curve.setDownsampling(auto=is_series, method="peak")
     width = 1.8 if trace.style in ("bold", "marked") else 1
     dashes = Qt.PenStyle.DashLine if trace.style == "dashed" else Qt.PenStyle.SolidLine
     curve.curve.setSegmentedLineMode("on" if width > 1 else "off")
-    curve.setPen(None if trace.style == "dots" else pg.mkPen(trace.colour, width=width, style=dashes))
+    curve.setPen(pg.mkPen(trace.colour, width=width, style=dashes))
     curve.setSymbol(None if is_series else "o")
-    curve.setSymbolSize(7 if trace.style == "marked" else 3)
+    curve.setSymbolSize(7)
     curve.setSymbolPen(None)
     curve.setSymbolBrush(trace.colour)

@@ -18,7 +18,7 @@ class TrackingPlot(Plot):
     """Velocity, tracking error and current."""
 
     def __init__(self, empty: str, *, error: bool = True) -> None:
-        super().__init__({"velocity": 1, "error": 1, "current": 1} if error else {"velocity": 1, "current": 1}, empty)
+        super().__init__({"velocity": 3, "error": 4, "current": 3} if error else {"velocity": 1, "current": 1}, empty)
         self._traces_of: dict[str, tuple[Recording, list[Trace]]] = {}
 
     def show_runs(
@@ -42,7 +42,12 @@ class TrackingPlot(Plot):
                 traces.insert(
                     0,
                     Trace(
-                        "velocity", "Target", colour("target"), longest.time_s, longest.target_velocity_rad_s, "dashed"
+                        "velocity",
+                        "Target",
+                        colour("target"),
+                        longest.time_s,
+                        longest.target_velocity_rad_s,
+                        "dashed" if "error" in self.rows else "thin",
                     ),
                 )
             if live_s is not None:

@@ -1,0 +1,131 @@
+"""Logs in, moves, plots and a simulated comparison."""
+
+import numpy as np
+import pytest
+from PySide6.QtGui import QImage
+from PySide6.QtWidgets import QApplication, QMessageBox
+
+from icl_app.widgets.number import NumberField
+from icl_core.files.load import load_table
+from icl_core.signals.moves import MOVES
+from icl_core.signals.units import RPM
+
+
+def test_a_missing_unit_is_asked_for_and_never_guessed(user, write_log, log_columns):
+    user.will_answer(write_log("Time [ms];Speed;Iq (A)"))
+    user.press("Import a log…")
+    dialog = QApplication.activeModalWidget()
+    assert "No unit is given for column 'Speed'" in dialog.message.text
+    assert not dialog.import_button.isEnabled()
+    np.testing.assert_allclose(dialog.plot.traces[0].y, log_columns[:, 1])
+    user.choose("Motion unit", "rpm")
+    user.wait(dialog.import_button.isEnabled)
+    user.press("Import")
+    assert user.page.key == "predict"
+    np.testing.assert_allclose(user.bench.document.prompt[0].velocity_rad_s, log_columns[:, 1] * RPM)
+    assert user.page.recommendation.text.startswith("Use the model")
+
+
+@pytest.mark.parametrize(("scale", "words"), [((1, 0, 1), "never moved"), ((1, 1, -1), "sign")])
+def test_a_useless_log_gives_its_cause(user, write_log, scale, words):
+    user.open_file(write_log(scale=np.array(scale)))
+    user.press("Import")
+    assert user.page.recommendation.tone == "error"
+    assert words in user.page.recommendation.text
+    assert not user.window.footer.primary.isEnabled()
+
+
+def test_an_empty_or_missing_file_gives_a_message(user, tmp_path):
+    (tmp_path / "empty.csv").touch()
+    for name in ("empty.csv", "missing.csv"):
+        user.open_file(tmp_path / name)
+        assert user.page.banner.tone == "error"
+        assert name in user.page.banner.text
+        assert "unexpected" not in user.page.banner.text
+
+
+def test_compare_and_tune_are_simulated_and_say_so(offline):
+    offline.press("Next: Compare", "Simulate")
+    assert "(simulated)" in offline.page.verdict.text
+    assert "flatters the model" in offline.page.note.text()
+    offline.go("tune")
+    offline.press("Propose gains")
+    assert "not been tried" in offline.page.verdict.text
+    assert "Well-tuned PI · simulated" in offline.page.plot.legend.buttons
+    assert offline.bench.document.tuned_gains is None
+
+
+def test_every_kind_of_move_is_predicted_and_follows_its_edits(offline):
+    for kind in MOVES:
+        offline.choose("Kind of move", kind)
+        assert offline.bench.document.move.kind == kind
+        assert len(offline.page.plot.rows["current"].traces) == 3
+    offline.page.editor.points.table.item(2, 1).setText("123,5")
+    offline.settle()
+    assert offline.bench.document.move.velocity_rad_s[2] == pytest.approx(123.5 * RPM)
+    offline.page.editor.points.table.item(2, 1).setText("fast")
+    offline.settle()
+    assert offline.page.banner.text == "'fast' is not a number."
+    assert offline.page.editor.points.table.item(2, 1).text() == "123.5"
+
+    offline.choose("Kind of move", "ramp")
+    offline.enter("Speed", 3000)
+    assert offline.page.plot.rows["velocity"].traces["Target"].y.max() == pytest.approx(3000 * RPM)
+    assert "The move reaches 3000 rpm" in offline.page.warnings.text
+    assert "Beyond the capture" in offline.page.plot.legend.buttons
+    offline.enter("Ramp time", 0)
+    assert "above zero" in offline.page.banner.text
+    assert offline.find(NumberField, "Ramp time").value() == 0.4
+
+
+def test_changing_the_unit_converts_the_values_and_leaves_the_move(offline):
+    offline.choose("Kind of move", "trapezoid")
+    offline.enter("Speed", 300)
+    move = offline.bench.document.move
+    offline.press("rad/s")
+    assert offline.find(NumberField, "Speed").text() == "31.416 rad/s"
+    assert offline.bench.document.move == move
+    with pytest.raises(LookupError, match="State the lead"):
+        offline.click("mm/s")
+
+
+def test_a_move_from_a_file_keeps_its_rows_and_is_never_overwritten(offline, tmp_path):
+    time_s = np.arange(201) / 100
+    rows = np.column_stack([time_s, 20 * np.sin(np.pi * time_s) ** 2])
+    np.savetxt(tmp_path / "move.csv", rows, delimiter=",", header="time_s,velocity_rad_s", comments="")
+    before = (tmp_path / "move.csv").read_bytes()
+    offline.open_file(tmp_path / "move.csv")
+    offline.press("Import", "Skip to Export")
+    offline.will_answer(tmp_path / "move.csv", QMessageBox.StandardButton.Yes)
+    offline.press("Export…")
+    assert "one of the inputs" in offline.page.banner.text
+    assert (tmp_path / "move.csv").read_bytes() == before
+
+    offline.will_answer(tmp_path / "table.csv")
+    offline.press("Export…")
+    np.testing.assert_allclose(load_table(tmp_path / "table.csv").velocity_rad_s, rows[:, 1], atol=1e-9)
+
+
+def test_plots_share_their_time_read_out_toggle_and_save(offline, tmp_path):
+    plot = offline.page.plot
+    velocity, current = plot.rows["velocity"].item, plot.rows["current"].item
+    current.setXRange(0.5, 0.7, padding=0)
+    assert velocity.viewRange()[0] == pytest.approx([0.5, 0.7], abs=0.005)
+
+    plot.point_at(current.vb.sceneBoundingRect().center())
+    assert "Physics · predicted" in plot.readout.text()
+    offline.press("Physics · predicted")
+    plot.point_at(current.vb.sceneBoundingRect().center())
+    assert "Physics" not in plot.readout.text()
+
+    offline.will_answer(tmp_path / "plot.png")
+    offline.press("Save image…")
+    assert QImage(str(tmp_path / "plot.png")).width() == 2 * plot.width()
+
+
+def test_a_removed_capture_can_be_brought_back(offline):
+    offline.go("capture")
+    offline.press("Remove")
+    assert offline.states["predict"] == "waiting"
+    offline.press("Undo")
+    assert offline.states["predict"] == "done"
