@@ -13,6 +13,7 @@ REST_SHARE = 1e-3  # of the peak speed: slower than this there is no Coulomb ter
 TRIAL_DELAYS = np.linspace(-0.12, 0.36, 25)  # in cycles of the band's edge
 CLEAR_SHARE = 0.1  # of the current's RMS: a term that carries this much is no accident of the fit
 MIN_SIGNIFICANCE = 30.0  # explained energy over the residual energy of one line
+OFFSET_RIDGE = 0.01
 LOOP_CORNER = 0.3  # in bands; a current error above it moves the speed less and less
 
 
@@ -57,7 +58,9 @@ def fit_physics(prompt: Prompt, *, check: bool = True) -> PhysicsFit:
     """
     low_pass = loop_weights(prompt)[:, None]
     terms = low_pass * prompt.spectrum(_terms(prompt.step_velocity, prompt.acceleration, REST_SHARE))
-    inverse = np.linalg.pinv(terms, rcond=1e-6)
+    # In a log that runs one way, Coulomb friction and the offset look alike. A faint ridge gives it all to friction.
+    ridge = OFFSET_RIDGE * np.linalg.norm(terms[:, 3]) * np.eye(4)[3]
+    inverse = np.linalg.pinv(np.vstack([terms, ridge]), rcond=1e-6)[:, :-1]
 
     def fit(delays: Array) -> tuple[Array, Array]:
         efforts = low_pass * prompt.spectrum(np.column_stack([prompt.delayed_effort(delay) for delay in delays]))

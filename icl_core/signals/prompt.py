@@ -45,7 +45,20 @@ class Prompt:
     speed_rad_s: float  # the unit of `velocity`
     effort_a: float  # the unit of `effort`
     sample_rate: float  # in bands
-    current_lag_s: float
+    measured_lag_s: float | None  # from a write to the current
+
+    @property
+    def current_lag_s(self) -> float:
+        return TYPICAL_CURRENT_LAG_S if self.measured_lag_s is None else self.measured_lag_s
+
+    @cached_property
+    def position(self) -> Array:
+        """After each step, from the start."""
+        return np.cumsum(self.step_velocity) * STEP
+
+    @cached_property
+    def travel(self) -> tuple[float, float]:
+        return min(float(self.position.min()), 0.0), max(float(self.position.max()), 0.0) + 1e-6
 
     @property
     def step_velocity(self) -> Array:
@@ -157,7 +170,7 @@ def prepare(captures: Sequence[Capture]) -> Prompt:
         speed_rad_s,
         effort_a,
         min(1 / capture.period_s for capture in captures) / band_hz,
-        float(np.mean(lags_s)) if lags_s else TYPICAL_CURRENT_LAG_S,
+        float(np.mean(lags_s)) if lags_s else None,
     )
 
 

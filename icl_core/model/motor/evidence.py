@@ -15,7 +15,7 @@ from icl_core.model.motor import load
 from icl_core.model.motor.direct import DirectPath, on_grid
 from icl_core.model.motor.features import FIT, NAMES, Features
 from icl_core.model.motor.load import Array32
-from icl_core.model.motor.shape import error_power, fit_shapes, surprise, trust
+from icl_core.model.motor.shape import error_power, fit_shapes, place, surprise, trust
 from icl_core.signals import Array, Profile
 from icl_core.signals.prompt import FRAME_ROWS, STEP, STEPS_PER_ROW, Prompt
 from icl_core.signals.resample import FineMove
@@ -23,11 +23,15 @@ from icl_core.signals.resample import FineMove
 NUISANCES = 6  # columns that soak up drift and position-dependent load in the prompt, and are never predicted
 COLUMNS = len(NAMES) + NUISANCES
 CELL_TRAITS = 8
-PROMPT_TRAITS = 14 + len(load.ENTRIES)
+PROMPT_TRAITS = 16 + len(load.ENTRIES)
 MIN_CLARITY = 1.8
 MIN_CELLS = 48
 USUAL_CELLS = 512  # more cells add precision but no confidence: by then model error outweighs noise
 SLOW = 0.05  # of the peak speed
+LAG_SHARE = 0.22  # a current loop is the fastest in its drive, and lags by at most this share of the others' dead time
+RESTING = 1e-3  # of the peak speed
+REST_HOLD = 0.9  # of the sliding friction
+EASING_CYCLES = 0.15
 
 
 class Evidence(NamedTuple):
@@ -56,14 +60,28 @@ class Reading:
 
     @classmethod
     def of(cls, backbone: Backbone, prompt: Prompt) -> "Reading":
-        position = np.cumsum(prompt.velocity) * STEP
-        travel = min(float(position.min()), 0.0), max(float(position.max()), 0.0) + 1e-6
-        return cls(prompt, DirectPath.of(backbone, prompt), Features(*fit_shapes(prompt), travel))
+        return cls(prompt, DirectPath.of(backbone, prompt), Features(*fit_shapes(prompt), prompt.travel))
 
-    def fine_move(self, profile: Profile, commanded: bool = True) -> FineMove:
-        """Leading by the delay and, for a current that is `commanded` and not measured, by the current's lag."""
-        lead_s = self.features.shape.delay / self.prompt.band_hz + commanded * self.prompt.current_lag_s
-        return FineMove.of(profile, STEP / self.prompt.band_hz, lead_s)
+    def fine_move(self, profile: Profile) -> FineMove:
+        """Leading by the delay and by the current's lag."""
+        prompt, delay = self.prompt, self.features.shape.delay
+        lag_s = prompt.current_lag_s
+        if prompt.measured_lag_s is None:
+            lag_s = min(lag_s, LAG_SHARE * (max(delay, 0.0) + 1 / prompt.sample_rate) / prompt.band_hz)
+        return FineMove.of(profile, STEP / prompt.band_hz, delay / prompt.band_hz + lag_s)
+
+    def easing(self, move: FineMove) -> Array:
+        """The effort to add at each step, so that a motor at rest is not left on the verge of slipping.
+
+        An exact inverse holds the full breakaway friction through a rest, where the least ripple sets the motor
+        creeping. Below the sliding friction it cannot run on.
+        """
+        speed, steps = move.step_velocity_rad_s / self.prompt.speed_rad_s, np.arange(len(move.velocity_rad_s) - 1)
+        stopped = np.maximum.accumulate(steps * (np.abs(speed) > RESTING))
+        direction = np.sign(speed[stopped]) * (np.abs(speed[stopped]) > RESTING)
+        eased = np.expm1((stopped - steps) * move.step_s * self.prompt.band_hz / EASING_CYCLES)
+        coulomb, breakaway = self.features.shape.entries[[load.COULOMB, load.BREAKAWAY]]
+        return np.asarray(coulomb * max(1 + breakaway - REST_HOLD, 0.0) * direction * eased)
 
     def blocks(self, move: FineMove) -> Iterator[Array32]:
         return self._blocks(*on_grid(self.prompt, move), move.factor)
@@ -101,11 +119,10 @@ class Reading:
         return Evidence(cells_32, errors_32, cell_traits, anchor, traits, self.direct.z[0])
 
     def _nuisances(self) -> Array32:
-        prompt, (lowest, highest) = self.prompt, self.features.travel
-        place = ((np.cumsum(prompt.step_velocity) * STEP - lowest) / (highest - lowest) * 2 - 1).astype(np.float32)
-        time = np.linspace(-1, 1, len(place), dtype=np.float32)
-        bends = [[x * x - 1 / 3, x * (x * x - 0.6)] for x in (time, place)]
-        return np.column_stack([time, *bends[0], *bends[1], place * prompt.acceleration.astype(np.float32)])
+        where = 2 * place(self.prompt.position, self.prompt.travel)
+        time = np.linspace(-1, 1, len(where), dtype=np.float32)
+        bends = [[x * x - 1 / 3, x * (x * x - 0.6)] for x in (time, where)]
+        return np.column_stack([time, *bends[0], *bends[1], where * self.prompt.acceleration.astype(np.float32)])
 
     def _cell_traits(self, effort: Array, errors: Array, power: Array) -> Array:
         prompt = self.prompt
@@ -128,7 +145,7 @@ class Reading:
     def _traits(self, effort: Array, errors: Array, cells: int) -> Array:
         prompt, shape, other = self.prompt, self.features.shape, self.features.other
         speed, weights = prompt.step_velocity, trust(prompt) ** 2 + 1e-12
-        coupled = shape if shape.coupled else other
+        coupled = self.features.coupled
         entries = (coupled.entries - load.TYPICAL) / load.SPREAD
         entries[load.LOG_INERTIA] -= math.log(max(coupled.plain[0], 0.05)) / load.SPREAD[load.LOG_INERTIA]
         traits = [
@@ -147,5 +164,7 @@ class Reading:
             float(np.mean(np.abs(speed) < SLOW)) * 4 - 1,
             math.log(float(np.std(prompt.acceleration)) * max(shape.plain[0], 0.01) + 1e-3) + 1,
             math.log(max(shape.plain[0], 0.01)) / 2,
+            (prompt.measured_lag_s is not None) * 2 - 1,
+            math.asinh(5 * shape.plain[-1]),
         ]
         return np.concatenate([traits, np.arcsinh(entries)]).clip(-6, 6)

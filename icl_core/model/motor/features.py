@@ -1,7 +1,8 @@
 """Φ(ω): the dynamic features of a velocity, in the prompt's units. The prediction is a weighted sum of them.
 
-The first is the adaptive fit itself, and the next ones are its slopes along each entry of its shape. A fixed bank
-follows, for whatever that fit cannot express. None grows faster than linearly, so a move beyond the prompt stays sane.
+The first is the adaptive fit itself, and the next ones are its slopes along each entry of its shape, and its hedges. A
+fixed bank follows, for whatever that fit cannot express. None grows faster than linearly, so a move beyond the prompt
+stays sane.
 """
 
 import math
@@ -13,7 +14,7 @@ import numpy as np
 from icl_core.jit import compiled
 from icl_core.model.motor import load
 from icl_core.model.motor.load import LANES, NUDGE, SPREAD, TYPICAL, Array32, bump, gripped
-from icl_core.model.motor.shape import PLAIN_NAMES, Shape, plain_terms
+from icl_core.model.motor.shape import PLAIN_NAMES, Shape, place, plain_terms
 from icl_core.signals import Array
 
 DAHL_DISTANCES = np.array([0.001, 0.004, 0.016, 0.06, 0.25], np.float32)
@@ -23,6 +24,9 @@ SPEED_LAGS = np.array([0.3, 1.5, 8.0], np.float32)  # cycles
 GRIP_LAGS = np.array([0.15, 1.0], np.float32)
 RESONATOR_OMEGAS = np.geomspace(1.2, 20.0, 12).astype(np.float32)
 RESONATOR_DAMPING = 0.12
+# A resonance above the prompt's band is hardly known, and ringing at the wrong frequency is worse than none. Mixing in
+# these variants of it averages the ringing away: factors on its frequency and on the load's inertia, and added damping.
+HEDGES = np.array([(1.0, 1.0, 0.1), (1.0, 1.0, 0.45), (0.8, 0.7, 0.08), (1.3, 1.4, 0.08)])
 BLOCK_STEPS = 16_384  # a long move is worked through in blocks, so that memory does not grow with the features
 
 
@@ -30,10 +34,12 @@ def _numbered(name: str, count: int) -> list[str]:
     return [f"{name} {number}" for number in range(count)]
 
 
-_ADAPTIVE_NAMES = ["adaptive fit", *(f"adaptive {name}" for name in load.ENTRIES), "adaptive other", "adaptive sharpen"]
+_ADAPTIVE_NAMES = [
+    f"adaptive {name}" for name in ("fit", *load.ENTRIES, "other", *_numbered("hedge", len(HEDGES)), "sharpen")
+]
 _BANK_NAMES = [
     *("jerk", "near bend", "near bend magnitude", "drag magnitude", "cubic", "sharp sign", "soft sign"),
-    *("inertia by speed", "inertia by direction", "friction by effort", "rising friction", "position"),
+    *("inertia by speed", "inertia by direction", "friction by effort", "rising friction"),
     *_numbered("dahl", len(DAHL_DISTANCES)),
     *_numbered("dahl magnitude", len(DAHL_DISTANCES)),
     *_numbered("elastic", len(ELASTIC_DISTANCES)),
@@ -44,12 +50,12 @@ _BANK_NAMES = [
     *_numbered("resonator", 2 * len(RESONATOR_OMEGAS)),
 ]
 NAMES = (*_ADAPTIVE_NAMES, *PLAIN_NAMES, *_BANK_NAMES, "direct")
-FIT, FIRST_SLOPE, OTHER, SHARPEN = 0, 1, len(_ADAPTIVE_NAMES) - 2, len(_ADAPTIVE_NAMES) - 1
+FIT, FIRST_SLOPE, OTHER, SHARPEN = 0, 1, 1 + len(load.ENTRIES), len(_ADAPTIVE_NAMES) - 1
 PLAIN = slice(len(_ADAPTIVE_NAMES), len(_ADAPTIVE_NAMES) + len(PLAIN_NAMES))
 DELAY_SLOPE = FIRST_SLOPE + load.DELAY
 
-_FIRST_BANK, _MEMORYLESS = PLAIN.stop, 12
-_GRIP, _POSITION, _ACCELERATION, _DAHL = 0, 1, 2, 3
+_FIRST_BANK, _MEMORYLESS = PLAIN.stop, 11
+_GRIP, _ACCELERATION, _DAHL = 0, 1, 2
 _ELASTIC = _DAHL + len(DAHL_DISTANCES)
 _SPEED_LAG = _ELASTIC + len(ELASTIC_DISTANCES)
 _GRIP_LAG = _SPEED_LAG + len(SPEED_LAGS)
@@ -58,9 +64,7 @@ _STATES = _RESONATOR + 2 * len(RESONATOR_OMEGAS)
 
 
 @compiled
-def _bank(
-    velocity: Array32, step: float, presliding: float, lowest: float, highest: float, state: Array, out: Array32
-) -> None:
+def _bank(velocity: Array32, step: float, presliding: float, state: Array, out: Array32) -> None:
     """Fill the bank's columns of `out`, in the order of their names, and advance `state`."""
     speed_gains, grip_gains = -np.expm1(-step / SPEED_LAGS), -np.expm1(-step / GRIP_LAGS)
     friction = RESONATOR_DAMPING * RESONATOR_OMEGAS * step
@@ -75,7 +79,6 @@ def _bank(
         speed, acceleration = (before + velocity[n + 1]) / 2, (velocity[n + 1] - before) / step
         size, moved = abs(speed), before * step
         grip = state[_GRIP] = gripped(np.float32(state[_GRIP]), np.float32(moved / presliding))
-        state[_POSITION] += moved
         bounded, near_bend = min(size, load.FASTEST_DRAG), speed / (size + 0.1)
         memoryless = (
             (acceleration - state[_ACCELERATION]) / step / 10,
@@ -89,7 +92,6 @@ def _bank(
             acceleration * grip,
             abs(acceleration) * grip,
             abs(grip) * acceleration / (abs(acceleration) + 0.1) / (1 + (size / 0.1) ** 2),
-            (min(max(state[_POSITION], lowest), highest) - (lowest + highest) / 2) / (highest - lowest),
         )
         state[_ACCELERATION] = acceleration
         for k in range(_MEMORYLESS):
@@ -131,6 +133,10 @@ class Features:
     travel: tuple[float, float]  # that the prompt covered, from its start
 
     @property
+    def coupled(self) -> Shape:
+        return self.shape if self.shape.coupled else self.other
+
+    @property
     def anchor(self) -> Array:
         """How much of each feature the adaptive fit already holds; the priors are on this plus the correction."""
         anchor = np.zeros(len(NAMES))
@@ -142,7 +148,7 @@ class Features:
     def blocks(self, velocity: Array, step: float, direct: Array, multiple_of: int = 1) -> Iterator[Array32]:
         """(steps + 1,) -> (steps, features), a block at a time. `direct` is the direct path's effort at each step."""
         first = float(velocity[0])
-        lanes, state = self._lanes(first), self._bank_state(first)
+        lanes, hedges, state, position = self._lanes(first), self._hedges(first), self._bank_state(first), np.zeros(1)
         presliding = math.exp(self.shape.entries[load.LOG_PRESLIDING])
         plain_weights = np.column_stack([self.shape.plain, self.other.plain]).astype(np.float32)
         recent = np.empty(0, np.float32)
@@ -151,10 +157,14 @@ class Features:
             part = velocity[start : start + length + 1].astype(np.float32)
             out = np.empty((len(part) - 1, len(NAMES)), np.float32)
             followed = load.follow(part, np.float32(step), lanes)
-            out[:, PLAIN] = plain = plain_terms((part[1:] + part[:-1]) / 2, np.diff(part) / np.float32(step))
+            speed, acceleration = (part[1:] + part[:-1]) / 2, np.diff(part) / np.float32(step)
+            position = position[-1] + step * np.cumsum(speed, dtype=np.float64)
+            out[:, PLAIN] = plain = plain_terms(speed, acceleration, place(position, self.travel))
             fit, other = (followed[:, [0, DELAY_SLOPE]] + plain @ plain_weights).T
             out[:, FIT] = fit
             out[:, FIRST_SLOPE:LANES] = (followed[:, 1:] - followed[:, :1]) * (SPREAD / NUDGE).astype(np.float32)
+            hedged = load.follow(part, np.float32(step), hedges)
+            out[:, OTHER + 1 : SHARPEN] = hedged[:, : len(HEDGES)] - hedged[:, -1:]
 
             # Backward differences, so that a block needs nothing from the next.
             recent = np.concatenate([recent[-2:] if start else fit[[0, 0]], fit])
@@ -163,7 +173,7 @@ class Features:
             out[:, DELAY_SLOPE] = rate * SPREAD[load.DELAY]
             out[:, OTHER] = other - fit + rate * (self.other.delay - self.shape.delay)
             out[:, SHARPEN] = bend * (SPREAD[load.DELAY] / step) ** 2
-            _bank(part, step, presliding, *self.travel, state, out)
+            _bank(part, step, presliding, state, out)
             out[:, -1] = direct[start : start + length] - fit
             yield out
 
@@ -172,6 +182,14 @@ class Features:
         shapes, coupled = load.with_nudges(self.shape.entries), np.full(LANES, self.shape.coupled)
         shapes[DELAY_SLOPE], coupled[DELAY_SLOPE] = self.other.entries, self.other.coupled
         return load.lanes(shapes, coupled, first_speed)
+
+    def _hedges(self, first_speed: float) -> Array32:
+        shapes, (frequency, inertia, damping) = np.tile(self.coupled.entries, (LANES, 1)), HEDGES.T
+        changed = shapes[: len(HEDGES)]
+        changed[:, load.LOG_OMEGA] += np.log(frequency)
+        changed[:, load.LOG_INERTIA] += np.log(inertia)
+        changed[:, load.LOG_DAMPING] = np.log(np.exp(changed[:, load.LOG_DAMPING]) + damping)
+        return load.lanes(shapes, True, first_speed)
 
     @staticmethod
     def _bank_state(first_speed: float) -> Array:

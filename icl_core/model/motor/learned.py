@@ -1,7 +1,7 @@
 """What the model found in a prompt, in an engineer's terms. Efforts are in the capture's unit, usually amperes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -73,7 +73,8 @@ def coupling(shape: Shape, prompt: Prompt) -> Coupling | None:
 
 def describe(prompt: Prompt, features: Features, weights: Array) -> Learned:
     """The friction curve is measured on the model as on a machine: by a slow sweep up and down in each direction."""
-    steady = weights * [name not in ("position", "direct") for name in NAMES]
+    steady = weights * [name != "direct" for name in NAMES]
+    features = replace(features, travel=(-1e12, 1e12))  # in effect at mid-travel throughout, so a spring adds nothing
     rising = np.linspace(0, 1.05, _SWEEP_STEPS + 1)
     speeds = (rising[1:] + rising[:-1]) / 2
     curves = []

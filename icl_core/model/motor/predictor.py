@@ -34,6 +34,6 @@ class Predictor:
             efforts.append(block @ weights)
             rows = block.reshape(-1, move.factor, block.shape[1]).mean(axis=1)
             variances.append(np.einsum("rk,rk->r", rows @ covariance, rows))
-        iq_a = move.held(np.concatenate(efforts, dtype=np.float64)) * unit_a
+        iq_a = move.held(np.concatenate(efforts, dtype=np.float64) + self.reading.easing(move)) * unit_a
         std_a = np.sqrt(np.concatenate(variances)[move.rows].clip(0) + self.floor) * unit_a
         return FeedforwardTable(profile.time_s, profile.velocity_rad_s, iq_a, method="icl", iq_std_a=std_a)

@@ -10,8 +10,8 @@ from icl_core.model.motor.load import DELAY, HIGHEST, LANES, LOWEST, NUDGE, RIGI
 from icl_core.signals import Array
 from icl_core.signals.prompt import STEP, Prompt
 
-PLAIN_NAMES = ("acceleration", "speed", "constant", "drag", "bend", "magnitude")
-PLAIN_SPREAD = np.array([100.0, 10.0, 100.0, 1.0, 1.0, 0.05])
+PLAIN_NAMES = ("acceleration", "speed", "constant", "drag", "bend", "magnitude", "spring")
+PLAIN_SPREAD = np.array([100.0, 10.0, 100.0, 1.0, 1.0, 0.05, 0.5])
 CLEAR = 6.0  # a cell counts half where the velocity has this many times its noise's power
 MISFIT = 2.3  # residuals are not independent noise, so the prompt is trusted this many times less
 SEARCH_OMEGAS = np.geomspace(1.0, 19.0, LANES)
@@ -36,11 +36,17 @@ class Shape:
         return float(self.entries[DELAY])
 
 
-def plain_terms(speed: Array32, acceleration: Array32) -> Array32:
-    """The terms that need no shape: inertia, viscous friction and its bends, and an offset."""
+def place(position: Array, travel: tuple[float, float]) -> Array32:
+    """From -1/2 to 1/2 over the prompt's travel, and level beyond it, where nothing is known."""
+    lowest, highest = travel
+    return ((position - lowest) / (highest - lowest) - 0.5).clip(-0.5, 0.5).astype(np.float32)
+
+
+def plain_terms(speed: Array32, acceleration: Array32, where: Array32) -> Array32:
+    """The terms that need no shape: inertia, viscous friction and its bends, an offset and a spring."""
     size = np.abs(speed)
-    drag = speed * np.minimum(size, load.FASTEST_DRAG)
-    return np.column_stack([acceleration, speed, np.ones_like(speed), drag, speed / (size + np.float32(0.4)), size])
+    drag, bend = speed * np.minimum(size, load.FASTEST_DRAG), speed / (size + np.float32(0.4))
+    return np.column_stack([acceleration, speed, np.ones_like(speed), drag, bend, size, where])
 
 
 def trust(prompt: Prompt) -> Array:
@@ -66,7 +72,7 @@ class _Problem:
         self.prompt, self.trust = prompt, trust(prompt)
         self.velocity = prompt.velocity.astype(np.float32)
         speed, acceleration = prompt.step_velocity.astype(np.float32), prompt.acceleration.astype(np.float32)
-        self.plain = prompt.spectrum(plain_terms(speed, acceleration))
+        self.plain = prompt.spectrum(plain_terms(speed, acceleration, place(prompt.position, prompt.travel)))
         self.efforts: dict[int, Array] = {}
         self.weigh(self.trust)
 

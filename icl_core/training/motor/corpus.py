@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from safetensors.torch import load_file, save
-from scipy.ndimage import gaussian_filter1d
+from scipy.signal import butter, sosfiltfilt
 from torch import Tensor
 
 from icl_core.control.physics import PhysicsFit, fit_physics
@@ -20,11 +20,12 @@ from icl_core.model.motor.evidence import USUAL_CELLS, Evidence, Reading
 from icl_core.signals import Profile
 from icl_core.signals.arrays import rms
 from icl_core.signals.prompt import Prompt, prepare
+from icl_core.sim.excitation import log_uniform
 from icl_core.sim.inverse import true_inverse
 from icl_core.sim.loop import tracking_rmse_rad_s
 from icl_core.storage import replacing
 from icl_core.training.motor.labels import feature_rows, gram, through_loop
-from icl_core.training.motor.wide import Scene, random_moves, random_scene, record
+from icl_core.training.motor.wide import Scene, another_use, random_moves, random_scene, record
 
 SHARD = 100
 RUNAWAY = 3.0  # a loop that overshoots its target this many times is unstable, and is drawn again
@@ -74,7 +75,7 @@ def head_example(backbone: Backbone, seed: int) -> dict[str, Tensor]:
     for move in case.moves:
         truth = true_inverse(rig, move)
         physics_error = (case.physics.table(move).iq_a - truth.iq_a) / unit_a
-        currents.append(np.column_stack([feature_rows(reading, move, truth.iq_a), physics_error]))
+        currents.append(np.column_stack([feature_rows(reading, move, truth.iq_a, eased=False), physics_error]))
         # Usually the integrator has absorbed the error of the resting value before the move starts.
         settled = currents[-1] - currents[-1][0] * (case.rng.random() < 0.7)
         scored.append(through_loop(rig, move, settled))
@@ -93,11 +94,12 @@ def _second_log(case: Draw, reading: Reading) -> np.ndarray:
     """Another logged run, its noisy velocity smoothed and taken as the move: what scoring on real data looks like."""
     if case.scene.narrow:
         return np.zeros((1, len(reading.features.anchor) + 2))
-    run = record(case.rng, case.scene)
+    run = record(case.rng, another_use(case.rng, case.scene))
     rate_hz = min(1 / run.period_s, 40 * case.prompt.band_hz)
     time_s = run.time_s[0] + np.arange(int(min(run.duration_s, 100 / case.prompt.band_hz) * rate_hz)) / rate_hz
-    width = 0.13 * rate_hz / (case.prompt.band_hz * case.rng.uniform(1, 4))
-    move = Profile(time_s, gaussian_filter1d(np.interp(time_s, run.time_s, run.velocity_rad_s), width, mode="nearest"))
+    cutoff_hz = min(case.prompt.band_hz * log_uniform(case.rng, 1, 5), 0.4 * rate_hz)
+    low_pass = butter(4, cutoff_hz, fs=rate_hz, output="sos")
+    move = Profile(time_s, sosfiltfilt(low_pass, np.interp(time_s, run.time_s, run.velocity_rad_s)))
     iq_a = np.interp(time_s, run.time_s, run.iq_a)
     physics_error = (case.physics.table(move).iq_a - iq_a) / case.prompt.effort_a
     return np.column_stack([feature_rows(reading, move, iq_a), physics_error])

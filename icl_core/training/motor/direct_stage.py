@@ -36,9 +36,9 @@ class DirectStage(StageConfig):
     cache: Path = Path("runs/cache")
 
 
-def move_signals(prompt: Prompt, move: Profile, wanted_a: Array, commanded: bool = True) -> tuple[Tensor, Tensor]:
+def move_signals(prompt: Prompt, move: Profile, wanted_a: Array) -> tuple[Tensor, Tensor]:
     """A move's speed and the effort that the direct path should give for it, both (1, samples)."""
-    fine = FineMove.of(move, STEP / prompt.band_hz, commanded * prompt.current_lag_s)
+    fine = FineMove.of(move, STEP / prompt.band_hz, prompt.current_lag_s)
     speed = speed_signal(*on_grid(prompt, fine))
     at_row = (np.arange(speed.shape[1]) + 0.5) * STEP / prompt.band_hz / move.period_s - fine.rows.start - 0.5
     return speed, effort_signal(prompt, np.interp(at_row, np.arange(len(move)), wanted_a) / prompt.effort_a)
@@ -66,14 +66,17 @@ def _example(backbone: Backbone, seed: int) -> dict[str, Tensor]:
     }
 
 
-def _loss(backbone: Backbone, examples: Sequence[dict[str, Tensor]]) -> Tensor:
+def _loss(backbone: Backbone, examples: Sequence[dict[str, Tensor]], schedule: Schedule, sign: float = 1.0) -> Tensor:
+    """A `sign` of -1 mirrors the rigs, which doubles their number: the codec is odd in its signal."""
     device, tokens = next(backbone.parameters()).device, min(example["pair"].shape[1] for example in examples)
     pair = torch.stack([example["pair"][:, :tokens] for example in examples]).to(device).long()
     speeds, efforts, known = (
         torch.stack([e[name] for e in examples]).to(device) for name in ("speeds", "efforts", "known")
     )
-    z = backbone.embed(*backbone.codec.tokens(pair).unbind(dim=1)).repeat_interleave(speeds.shape[1], dim=0)
-    predicted = backbone.decode(backbone.predict(z, backbone.codec.tokens(speeds.flatten(0, 1).long())), MOVE_SAMPLES)
+    pair, queries = (sign * backbone.codec.tokens(indices) for indices in (pair, speeds.flatten(0, 1).long()))
+    with schedule.mixed_precision(device):
+        z = backbone.embed(*pair.unbind(dim=1)).repeat_interleave(speeds.shape[1], dim=0)
+        predicted = sign * backbone.decode(backbone.predict(z, queries), MOVE_SAMPLES).float()
     return direct_loss(predicted.view_as(efforts) * known[:, None], efforts.float() * known[:, None]).mean()
 
 
@@ -94,10 +97,11 @@ def train_direct(config: DirectStage, run_dir: Path, job: Job) -> Trained:
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
         centre = rng.integers(len(taught))
         near = (centre + rng.integers(-3 * batch, 3 * batch, batch)).clip(0, len(taught) - 1)
-        return {"loss": _loss(backbone, [taught[index] for index in near])}
+        return {"loss": _loss(backbone, [taught[index] for index in near], config.schedule, rng.choice([-1.0, 1.0]))}
 
     def validate() -> dict[str, float]:
-        return {"loss": float(np.mean([_loss(backbone, held[at : at + 4]).item() for at in range(0, len(held), 4)]))}
+        batches = (held[at : at + 4] for at in range(0, len(held), 4))
+        return {"loss": float(np.mean([_loss(backbone, batch, config.schedule).item() for batch in batches]))}
 
     record = fit(backbone, losses, config.schedule, run_dir, validate=validate, label="Adapting to motors", job=job)
     return Trained(

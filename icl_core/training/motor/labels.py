@@ -13,11 +13,15 @@ from icl_core.sim.rig import Plant, Rig
 _SUBSTEP_S = 2e-3
 
 
-def feature_rows(reading: Reading, move: Profile, wanted_a: Array, commanded: bool = True) -> Array:
-    """(rows, features + 1): each feature's table, then what the adaptive fit misses of `wanted_a`. Prompt units."""
-    fine = reading.fine_move(move, commanded)
+def feature_rows(reading: Reading, move: Profile, wanted_a: Array, eased: bool = True) -> Array:
+    """(rows, features + 1): each feature's table, then what the adaptive fit misses of `wanted_a`. Prompt units.
+
+    Against an exact inverse, pass `eased=False`: easing off at rest departs from it on purpose.
+    """
+    fine = reading.fine_move(move)
     rows = fine.held(np.concatenate(list(reading.blocks(fine))))
-    return np.column_stack([rows, wanted_a / reading.prompt.effort_a - rows[:, FIT]])
+    missed = wanted_a / reading.prompt.effort_a - rows[:, FIT] - eased * fine.held(reading.easing(fine))
+    return np.column_stack([rows, missed])
 
 
 def gram(rows: Array) -> Tensor:
