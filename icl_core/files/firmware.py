@@ -18,6 +18,7 @@ from icl_core.signals.units import RPM, chip_speed_per_rad_s
 SETTLE_S = 0.5
 HEARTBEAT_MS = 300  # no longer than the driver's, which the preview assumes
 FOLLOWING_SHARE = 0.4  # of the move's peak speed
+MOST_LAG_RAD = 1.2  # of the loop's delay at its crossover; at a quarter turn it is unstable
 UNSEEN_SHARE = 0.4  # of the room between the move's peak speed and the limit
 NOISE_SHARE = 0.05  # of the speed limit: a smaller following error may be no more than the sensor's noise
 
@@ -88,6 +89,8 @@ def _preview(table: FeedforwardTable, loop: Loop, physics: PhysicsFit, limits: L
     """The driver's own preview. Where the driver would trim the table or shift the axis first, a script cannot."""
     if not physics.inertia_a_s2_rad > 0:
         raise InputError("The capture shows no inertia, so the move cannot be checked against the limits.")
+    if loop.gains.kp_a_s_rad / physics.inertia_a_s2_rad * (physics.delay_s + physics.current_lag_s) > MOST_LAG_RAD:
+        raise InputError("With these gains the velocity loop would oscillate. Lower them, or run icltune tune.")
     coulomb_a = max(physics.coulomb_a - abs(physics.offset_a), 0.0)  # in the direction with less of it
     machine = Machine(physics.inertia_a_s2_rad, coulomb_a, max(physics.viscous_a_s_rad, 0.0))
     move = plan_move(table, loop, machine, limits)

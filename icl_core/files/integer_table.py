@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from icl_core.drive.units import MAX_OFFSET_A, ChipScale
 from icl_core.errors import InputError
-from icl_core.signals import Array, FeedforwardTable
+from icl_core.signals import Array, FeedforwardTable, Profile
 
 Integers = NDArray[np.int64]
 
@@ -19,6 +19,15 @@ MAX_FIRMWARE_ROWS = 1_000_000
 MAX_DURATION_S = 2000  # the players count microseconds in 32 bits
 AT_REST = 0.01  # of the peak speed
 SLOWEST_STOP_S = 1.0
+STAIRCASE_PERIOD_S, STAIRCASE_SHARE = 0.099, 0.1  # rows this long that differ by this much of the peak speed
+STAIRCASE = "Its rows are so far apart that the speed would jump between them. Predict it at a higher --rate."
+
+
+def is_staircase(move: Profile) -> bool:
+    """Such as a list of corners that happen to be evenly spaced."""
+    speed_rad_s = move.velocity_rad_s
+    jumps = np.abs(np.diff(speed_rad_s)).max() > STAIRCASE_SHARE * np.abs(speed_rad_s).max()
+    return bool(jumps and move.period_s > STAIRCASE_PERIOD_S)
 
 
 def at_rate(table: FeedforwardTable, rate_hz: float | None) -> FeedforwardTable:
@@ -117,6 +126,8 @@ def _check_playable(table: FeedforwardTable, scale: ChipScale | None) -> None:
             f"The table's effort is in {table.effort_unit}, not amperes, so it cannot be played. Export it as CSV, "
             "or import the capture with the current that one unit stands for, such as --current-unit 0.05A."
         )
+    if is_staircase(table):
+        raise InputError(f"The table cannot be played as it is. {STAIRCASE}")
     if scale and not scale.offset_scale:
         raise InputError("This chip's TORQUE_OFFSET had no effect when it was checked, so it cannot play a table.")
     if len(table) > MAX_FIRMWARE_ROWS or table.duration_s + table.period_s > MAX_DURATION_S or table.period_s < 1e-5:

@@ -24,6 +24,7 @@ IMPORT_NOTICE = "import_notice"  # the note of a capture that says how reading c
 FLIPPED = "The current was flipped on import, so tables have the opposite sign to that in the log."
 GAP_PERIODS = 20  # a pause is a gap if it is longer than this and than GAP_S; grading warns of shorter ones
 GAP_S = 0.05
+LARGEST = 1e15  # in SI. No measurement is, but instruments mark a failed one with the likes of 9.9e37.
 WRAP_SHARE = 0.5  # of its whole range: no axis moves that far in one sample
 
 
@@ -180,10 +181,12 @@ class _Signals:
                 f"{len(self.motion.values)}."
             )
         values = _scaled(column.values[self.rows], size)
-        if not (finite := np.isfinite(values)).all():
-            row = self.rows.start + int(finite.argmin())
+        if not (sound := np.abs(values) <= LARGEST).all():
+            row = self.rows.start + int(sound.argmin())
             text = column.text_at(row) if column.text_at else str(column.values[row])
             found = f"is {text[:40]!r}, not a finite number," if text else "is empty, NaN or infinite"
+            if np.isfinite(column.values[row]):
+                found = f"is {column.values[row]:g}, which no instrument measured,"
             raise self.error(
                 f"{column.name!r} {found} at {self.log.place(row)}. Mend it, or choose a time range without it."
             )

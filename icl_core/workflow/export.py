@@ -9,12 +9,13 @@ from typing import Any
 from icl_core.drive.units import MAX_OFFSET_A, ChipScale, limits_from_notes
 from icl_core.errors import InputError
 from icl_core.files.firmware import beyond_limits, save_header, save_script
-from icl_core.files.integer_table import IntegerTable, at_rate
+from icl_core.files.integer_table import STAIRCASE, IntegerTable, at_rate, is_staircase
 from icl_core.files.load import FLIPPED, IMPORT_NOTICE
 from icl_core.files.reading import PathLike
 from icl_core.files.rendering import c_prefix, write_template
 from icl_core.files.save import check_output, save_table
-from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains
+from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
+from icl_core.signals.profile import CORNER_LIST_RATE_HZ
 from icl_core.storage import replacing
 from icl_core.workflow.predict import Identification
 
@@ -91,10 +92,15 @@ def _export_script(
     played_hz = 1e6 / integers.period_us
     notices = [f"The script plays {played_hz:.4g} rows a second, and moves the machine when it is run."]
     if played_hz > RATE_TOLERANCE * link_hz:
-        notices.append(
-            f"The capture's link carried only {link_hz:.0f} rows a second, so this needs a faster one."
-        )
+        notices.append(f"The capture's link carried only {link_hz:.0f} rows a second, so this needs a faster one.")
     return notices
+
+
+def move_for(path: PathLike, move: Profile, rate_hz: float | None) -> Profile:
+    """The rows to predict for this file: those of the move, unless a rate is chosen or a player could not use them."""
+    if rate_hz is None and Path(path).suffix.lower() in (".h", ".py") and is_staircase(move):
+        rate_hz = CORNER_LIST_RATE_HZ
+    return move if rate_hz is None else move.resampled(rate_hz)
 
 
 def quantised(
@@ -173,9 +179,12 @@ def _flip_notices(identification: Identification | None) -> list[str]:
 
 
 def _table_notices(table: FeedforwardTable, limits: Limits | None) -> list[str]:
+    notices = [f"The table has one row for each of the move's. {STAIRCASE}"] if is_staircase(table) else []
     if table.effort_unit != "A":
-        return [f"The table's effort is in {table.effort_unit}, as in the capture, so icltune cannot play it."]
-    return beyond_limits(table, limits) if limits else []
+        notices.append(f"The table's effort is in {table.effort_unit}, as in the capture, so icltune cannot play it.")
+    elif limits:
+        notices += beyond_limits(table, limits)
+    return notices
 
 
 def _header_notices(table: IntegerTable) -> list[str]:

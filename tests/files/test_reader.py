@@ -185,6 +185,7 @@ def test_effort_keeps_its_own_unit_and_is_flipped_only_on_request(written):
         ("0,0,0\n0,1,1\n0.1,1,1\n", "stands still at line 3"),
         ("0,0,0\n# note\n0.1,nan,1\n0.2,1,1\n", "'velocity_rad_s' is empty, NaN or infinite at line 4"),
         ("0,0,0\n0.1,1,1\n0.2,1\n", "'iq_a' is empty.* line 4"),
+        ("0,0,0\n0.1,9.9E+37,1\n0.2,1,1\n", "9.9e\\+37, which no instrument measured, at line 3"),
         ("oops,0,0\n0.1,1,1\n0.2,1,1\n", "'oops', not a finite number, at line 2"),
         ("#DIV/0!,0,0\n0.1,1,1\n0.2,1,1\n", "'#DIV/0!'.* line 2"),
         ("0,0,0\n0.1,1,1\n" + HEADER + "0.2,1,1\n", "'time_s', not a finite number, at line 4"),

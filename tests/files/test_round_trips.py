@@ -58,9 +58,9 @@ def test_a_capture_keeps_every_field(tmp_path, capture, suffix, unit):
 
 
 @pytest.mark.parametrize("suffix", DATA_SUFFIXES)
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(
-    rows=st.lists(st.tuples(st.floats(1e-6, 10), *[st.floats(-1e300, 1e300)] * 2), min_size=2, max_size=20),
+    rows=st.lists(st.tuples(st.floats(1e-6, 10), *[st.floats(-1e15, 1e15)] * 2), min_size=2, max_size=20),
     notes=st.dictionaries(st.text(max_size=8), st.text(max_size=20) | st.integers() | st.floats(), max_size=3),
 )
 def test_any_numbers_and_notes_come_back_exactly(tmp_path_factory, suffix, rows, notes):

@@ -12,7 +12,7 @@ import serial
 
 from icl_core.emulator import VARIANTS, Board, Emulator, Fault
 from icl_core.errors import InputError
-from icl_core.signals import FeedforwardTable, Limits
+from icl_core.signals import FeedforwardTable, Limits, PiGains
 from icl_core.signals.moves import Points, Ramp
 from icl_core.workflow.export import export
 from icl_core.workflow.predict import identify
@@ -194,6 +194,8 @@ def test_what_is_unsafe_is_not_written(tmp_path, known):
     ]:
         with pytest.raises(InputError, match=cause):
             export(path, table, identification=known, limits=limits)
+    with pytest.raises(InputError, match="oscillate"):
+        export(path, table, identification=known, gains=PiGains(3.0, 1.0))
     with pytest.raises(InputError, match="start and end at rest"):
         export(path, replace(table, velocity_rad_s=np.full(len(table), 5.0)), identification=known)
     with pytest.raises(InputError, match="only a capture recorded by icltune"):

@@ -66,7 +66,7 @@ def command(
     from icl_core.files.reading import naming
     from icl_core.files.save import check_output
     from icl_core.workflow.doubts import doubts
-    from icl_core.workflow.export import FORMATS, export
+    from icl_core.workflow.export import FORMATS, export, move_for
     from icl_core.workflow.models import resolve_model
     from icl_core.workflow.predict import identify
 
@@ -78,7 +78,7 @@ def command(
     move = load_target(target, options if same_log else target_options)
     with naming(", ".join(map(str, prompts))):
         known = identify(captures, weights)
-    table = known.table(move if rate_hz is None else move.resampled(rate_hz), method)
+    table = known.table(move_for(out, move, rate_hz), method)
     lines, result = _summary(known, table)
     warnings = doubts(known, table)
     notices = export(out, table, identification=known, rate_hz=rate_hz, name=name, notes=notes, inputs=inputs)
