@@ -1,14 +1,33 @@
 """The one way that sample-by-sample loops are compiled."""
 
+import logging
 from collections.abc import Callable
 from typing import TypeVar, cast
 
 import numba
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., object])
 
 # Reordering arithmetic is allowed, but NaN and infinity keep their meaning: limits may be infinite.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
+
+
+class _FirstCompilation(event.Listener):  # type: ignore[misc]
+    """Explain the wait. numba raises no event for a kernel that it finds in its cache."""
+
+    told = False
+
+    def on_start(self, _: object) -> None:
+        if not self.told:
+            self.told = True
+            logging.getLogger(__name__).warning("Compiling for this computer. Later runs will start sooner.")
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompilation())
 
 
 def compiled(function: F) -> F:

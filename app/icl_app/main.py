@@ -1,5 +1,6 @@
 """The `icltune` entry point. Qt is imported only to open the window."""
 
+import io
 import multiprocessing
 import os
 import sys
@@ -9,8 +10,8 @@ PROJECT_SUFFIX = ".icltune"
 
 
 def main() -> None:
-    multiprocessing.freeze_support()
     _provide_streams()
+    multiprocessing.freeze_support()
     arguments = sys.argv[1:]
     if not arguments or (len(arguments) == 1 and arguments[0].lower().endswith(PROJECT_SUFFIX)):
         from icl_app.display import start_qt
@@ -34,3 +35,5 @@ def _provide_streams() -> None:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has a code page without most symbols
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,6 +1,7 @@
 """Load the heavy libraries behind the window, without freezing it."""
 
 import ctypes
+import logging
 import os
 import sys
 from importlib import import_module
@@ -42,6 +43,7 @@ def rehearse(job: Job) -> None:
         identification.table(move, method)
     job.report(stage)
     pi_current(identification, move)
+    logging.getLogger(__name__).info("The model is ready")  # the packaging checks wait for this line
 
 
 def _open_large_libraries() -> None:

@@ -268,9 +268,9 @@ class _Parent:
 def _serve(pipe: Any, device: str, baud: int, journaled: bool) -> None:
     parent = _Parent(pipe)
     # A terminal signals every process of a job, and this one has to outlast the others to stop the motor.
-    for name, handler in (("SIGTERM", parent.leave), ("SIGHUP", parent.leave), ("SIGTSTP", signal.SIG_IGN)):
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK", "SIGTSTP"):
         if hasattr(signal, name):
-            signal.signal(getattr(signal, name), handler)
+            signal.signal(getattr(signal, name), signal.SIG_IGN if name == "SIGTSTP" else parent.leave)
     journal_key = lasting_name(device) if journaled else None
     driver, error = _attempt(lambda: Driver(open_port(device, baud), WallClock(), parent, device, journal_key))
     gc.freeze()  # keeps collections during a run short
