@@ -1,0 +1,1 @@
+"""The solve head for any single-input, single-output system."""
