@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
+
+import numpy as np
 
 from icl_core.signals import Capture, Limits, Profile
-from icl_core.signals.moves import SPEED_SHARE, default_move
+from icl_core.signals.moves import SPEED_SHARE, Points, default_move
 from icl_core.signals.prompt import prepare
 from icl_core.workflow.trust import Coverage
+
+ACCELERATION_SHARE = 2 / 3  # of the capture's, in the default move's steepest ramp
+SHORTEST_RAMPS = 0.25  # of their usual length
 
 
 def covered(captures: Sequence[Capture], limits: Limits) -> tuple[Limits, float]:
@@ -18,4 +24,16 @@ def covered(captures: Sequence[Capture], limits: Limits) -> tuple[Limits, float]
 
 def covered_move(captures: Sequence[Capture], limits: Limits) -> Profile:
     """The move for a comparison in which the user names none."""
-    return default_move(*covered(captures, limits)).profile()
+    return covered_points(captures, limits).profile()
+
+
+def covered_points(captures: Sequence[Capture], limits: Limits) -> Points:
+    """That move's corners. It asks as much of a nimble machine as of a heavy one."""
+    reach, acceleration_rad_s2 = covered(captures, limits)
+    move = cast(Points, default_move(reach, acceleration_rad_s2))
+    time_s, change_rad_s = np.array(move.time_s), np.abs(np.diff(move.velocity_rad_s))
+    steepest_rad_s2 = (change_rad_s / np.diff(time_s)).max()
+    kept = np.clip(steepest_rad_s2 / (ACCELERATION_SHARE * acceleration_rad_s2), SHORTEST_RAMPS, 1.0)
+    # Each ramp shrinks about its middle, so the distances stay as they were.
+    cut_s = (change_rad_s > 0) * np.diff(time_s) * (1 - kept) / 2
+    return replace(move, time_s=tuple((time_s + np.append(cut_s, 0) - np.append(0, cut_s)).tolist()))
