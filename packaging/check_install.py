@@ -8,16 +8,31 @@ import argparse
 import subprocess
 import sys
 import tempfile
+import tomllib
+import zipfile
 from pathlib import Path
 
 from launch import ROOT, create, install_cpu_torch, pip_install, program, say
-from smoke import smoke_test
+from smoke import require, smoke_test
+
+
+def _package_files() -> set[str]:
+    folders = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]["package-dir"]
+    return {
+        Path(package, file.relative_to(ROOT / folder)).as_posix()
+        for package, folder in folders.items()
+        for file in (ROOT / folder).rglob("[!.]*")
+        if file.is_file() and "__pycache__" not in file.parts
+    }
 
 
 def build_wheel(folder: Path) -> Path:
     # By way of the source archive, so that nothing stale in build/ can reach the wheel.
     subprocess.run([sys.executable, "-m", "build", "--quiet", "--outdir", folder, ROOT], cwd=folder, check=True)
     (wheel,) = folder.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        missing = _package_files() - set(archive.namelist())
+    require(not missing, f"the wheel holds every file of the packages {sorted(missing) or ''}")
     return wheel
 
 
