@@ -132,5 +132,6 @@ def _clock_seconds(text: pl.Series) -> pl.Series:
     date, *clock = text.str.extract_groups(f"^{CLOCK}$").struct.unnest().get_columns()
     days = date.str.to_date("%Y-%m-%d", strict=False).cast(pl.Float64).fill_null(0.0)
     hours, minutes, seconds = (part.str.replace(",", ".").cast(pl.Float64, strict=False) for part in clock)
-    elapsed: pl.Series = (((days - days[0]) * 24 + hours - hours[0]) * 60 + minutes - minutes[0]) * 60
-    return elapsed + (seconds - seconds[0])
+    whole_minutes = ((days - days[0]) * 24 + hours - hours[0]) * 60 + minutes - minutes[0]
+    elapsed_s: pl.Series = whole_minutes * 60 + (seconds - seconds[0])
+    return elapsed_s

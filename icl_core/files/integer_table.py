@@ -44,7 +44,7 @@ def at_rate(table: FeedforwardTable, rate_hz: float | None) -> FeedforwardTable:
     def held(values: Array) -> Array:
         impulse = np.concatenate([[0.0], np.cumsum(values * np.diff(edges_s))])
         ends = [np.interp(move.time_s + side_s, edges_s, impulse) for side_s in (half_s, -half_s)]
-        return np.asarray(ends[0] - ends[1]) / (2 * half_s)
+        return np.asarray((ends[0] - ends[1]) / (2 * half_s))
 
     spread = None if table.iq_std_a is None else held(table.iq_std_a)
     return replace(

@@ -148,8 +148,8 @@ class _Signals:
             return None
 
     def keywords(self, kind: type[Capture | Profile]) -> dict[str, Any]:
-        keywords = (self.log.about or About()).keywords(kind) | {"effort_unit": self._effort_unit}
-        notice = " ".join(filter(None, [self.log.notice, self.options.flip_current and FLIPPED]))
+        keywords: dict[str, Any] = (self.log.about or About()).keywords(kind) | {"effort_unit": self._effort_unit}
+        notice = " ".join(filter(None, [self.log.notice, FLIPPED * self.options.flip_current]))
         if kind is Capture and notice:
             keywords["notes"][IMPORT_NOTICE] = notice
         return keywords

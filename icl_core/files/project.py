@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, TypeAdapter
@@ -23,8 +23,6 @@ from icl_core.storage import replacing
 SUFFIX = ".icltune"
 VERSION = 1
 MANIFEST = "project.json"
-
-Signal = TypeVar("Signal", bound=Capture | Profile)
 
 
 @dataclass
@@ -118,7 +116,7 @@ def load_project(path: PathLike) -> Project:
         manifest = validated(_Manifest, from_json(archive.read(MANIFEST)), VERSION)
 
         @cache
-        def load(kind: type[Signal], number: int) -> Signal:
+        def load(kind: Any, number: int) -> Any:
             stored = manifest.signals[number]
             array = np.load(io.BytesIO(archive.read(_member(number))), allow_pickle=False)
             return kind(**dict(zip(stored.columns, array, strict=True)), **stored.about.keywords(kind))
@@ -157,7 +155,7 @@ def _manifest(project: Project, number: Callable[[Capture | Profile], int]) -> _
     )
 
 
-def _project(manifest: _Manifest, load: Callable[[type[Any], int], Any]) -> Project:
+def _project(manifest: _Manifest, load: Callable[[Any, int], Any]) -> Project:
     def move(stored: _StoredMove) -> Any:
         if stored.kind == "profile":
             return load(Profile, stored.signal)

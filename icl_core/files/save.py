@@ -79,10 +79,10 @@ def _write_csv(path: Path, columns: dict[str, Array], about: About | None) -> No
 
 
 def _write_arrays(path: Path, suffix: str, arrays: dict[str, Array]) -> None:
-    with path.open("wb") as file:
-        if suffix == ".npz":
+    if suffix == ".npz":
+        with path.open("wb") as file:  # given a name that ends in .NPZ, it would add .npz
             np.savez(file, **arrays)  # type: ignore[arg-type]
-        else:
-            from scipy.io import savemat
+    else:
+        from scipy.io import savemat
 
-            savemat(file, arrays, oned_as="column")
+        savemat(path, arrays, appendmat=False, oned_as="column")

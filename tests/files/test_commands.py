@@ -108,6 +108,7 @@ def test_a_useless_capture_gets_one_line(icltune, recorded, signs, rows, words):
         (f"{PREDICT} --out ff.csv --model gone.safetensors", "no weights file"),
         ("export chirp.csv --out ff.h", "a recording"),
         ("export --coefficients --out ff.h", "--prompt"),
+        ("export --coefficients --prompt chirp.csv --out ff.h --gains 1", "KP,KI"),
         ("verify move.csv", "--port"),
     ],
 )

@@ -12,7 +12,7 @@ from icl_core.errors import InputError
 
 if TYPE_CHECKING:
     from icl_core.files.options import ImportOptions
-    from icl_core.signals import Capture
+    from icl_core.signals import Capture, PiGains
 
 
 @click.command()
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option("--coefficients", is_flag=True, help="In place of a table: what serves any move, as .json or .h.")
 @click.option("--prompt", "prompts", type=FILE, multiple=True, help="The capture, for the chip's set-up and limits.")
 @click.option("--run", "runs", type=FILE, multiple=True, help="For the report: a run that `compare --out` saved.")
-@click.option("--gains", nargs=2, type=float, metavar="KP KI", help="In A·s/rad and A/rad. Default: the capture's.")
+@click.option("--gains", metavar="KP,KI", help="In A·s/rad and A/rad. Default: the capture's.")
 @rate_option
 @naming_options
 @model_option
@@ -33,7 +33,7 @@ def command(
     coefficients: bool,
     prompts: tuple[Path, ...],
     runs: tuple[Path, ...],
-    gains: tuple[float, float] | None,
+    gains: str | None,
     rate_hz: float | None,
     name: str,
     notes: str,
@@ -43,7 +43,6 @@ def command(
 ) -> None:
     """Write a saved TABLE in another format, or the machine's coefficients. Import options apply to --prompt."""
     from icl_core.files.load import load_capture
-    from icl_core.signals import PiGains
     from icl_core.workflow.export import export, export_coefficients
     from icl_core.workflow.models import resolve_model
     from icl_core.workflow.predict import identify
@@ -52,7 +51,7 @@ def command(
         raise InputError("Give either a table, or --coefficients with a capture as --prompt.")
     inputs = [*prompts, *runs, *filter(None, [table])]
     known = identify([load_capture(path, options) for path in prompts], resolve_model(model)) if prompts else None
-    pi = PiGains(*gains) if gains else None
+    pi = _gains(gains) if gains else None
     if table:
         notices = export(
             out,
@@ -73,6 +72,16 @@ def command(
         print_json({"out": str(out), "notices": notices})
     else:
         click.echo(f"Wrote {click.format_filename(out)}.")
+
+
+def _gains(text: str) -> "PiGains":
+    from icl_core.signals import PiGains
+
+    try:
+        kp_a_s_rad, ki_a_rad = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"Write the gains as KP,KI, such as 0.09,0.3, not {text!r}.") from None
+    return PiGains(kp_a_s_rad, ki_a_rad)
 
 
 def _by_method(paths: tuple[Path, ...]) -> dict[str, list["Capture"]]:
