@@ -12,7 +12,7 @@ from icl_app import warmup
 from icl_app.workers import Task, Worker
 from icl_core.errors import IclError, InputError
 from icl_core.jobs import Job, Progress
-from icl_core.signals import Capture, FeedforwardTable, Limits, Profile
+from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.moves import Move
 from icl_core.workflow.session import Session
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 PREVIEW_RATE_HZ = 500.0
+CORNERS_APART_S = 0.05  # a file with rows this far apart lists corners, not samples
 PREDICTED_METHODS = ("physics", "icl")
 
 
@@ -54,22 +55,28 @@ def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | No
     return Analysis(identification, *covered(captures, limits or identified_player(identification).limits))
 
 
-def predict(identification: "Identification", move: Move | Profile, session: Session | None) -> Prediction:
+def predict(
+    identification: "Identification", move: Move | Profile, session: Session | None, gains: PiGains | None
+) -> Prediction:
     from icl_core.workflow.simulated import pi_current
 
     profile = move.evenly() if isinstance(move, Profile) else move.profile(PREVIEW_RATE_HZ)
+    if profile.period_s >= CORNERS_APART_S:
+        profile = profile.resampled(PREVIEW_RATE_HZ)
     tables = {method: identification.table(profile, method) for method in PREDICTED_METHODS}
     try:
         pi_alone = pi_current(identification, profile)
     except InputError:  # a capture that cannot be simulated can still be predicted from
         pi_alone = None
-    return Prediction(profile, tables, pi_alone, identification.uncovered(profile), _misfit(tables["icl"], session))
+    return Prediction(
+        profile, tables, pi_alone, identification.uncovered(profile), _misfit(tables["icl"], session, gains)
+    )
 
 
-def _misfit(table: FeedforwardTable, session: Session | None) -> str:
+def _misfit(table: FeedforwardTable, session: Session | None, gains: PiGains | None) -> str:
     try:
         if session:
-            session.preview(table)
+            session.preview(table, gains)
     except IclError as error:
         return str(error)
     return ""

@@ -83,7 +83,11 @@ class Units:
             unit = self.acceleration if found[2] == "rad/s²" else self.speed
             if unit.name == found[2]:
                 return found[0]
-            size = RPM if found[2] == "rpm" else 1.0
-            return re.sub(_NUMBER, lambda number: unit.number(size * float(number[0])), found[1]) + unit.suffix
+            size, digits = (RPM, 4) if found[2] == "rpm" else (1.0, 3)
+
+            def converted(number: re.Match[str]) -> str:
+                return unit.number(float(f"{size * float(number[0]) / unit.si:.{digits}g}") * unit.si)
+
+            return re.sub(_NUMBER, converted, found[1]) + unit.suffix
 
         return _AMOUNTS.sub(convert, sentence)

@@ -238,9 +238,7 @@ class Workbench(QObject):
             self.prediction.forget()
             return
         session = None if self.why_not_move() else self.session
-        drive = session and (session, session.report, session.gains)
-        self.prediction.want(
-            (analysis.identification, move, drive), partial(predict, analysis.identification, move, session)
-        )
+        wanted = (analysis.identification, move, session, document.chosen_gains)
+        self.prediction.want((wanted, session and (session.report, session.gains)), partial(predict, *wanted))
         if prediction := self.prediction.value:
             project.tables.update(prediction.tables)

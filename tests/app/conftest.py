@@ -2,6 +2,8 @@ import gc
 
 import numpy as np
 import pytest
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QFileDialog, QMessageBox
 
 from icl_app.document import EMULATED
 from icl_app.measuring.user import User
@@ -59,6 +61,23 @@ class Tester(User):
     def open_file(self, path):
         self.window.open_file(path)
         self.settle()
+
+
+@pytest.fixture(autouse=True)
+def _no_dialog_waits_for_ever(qapp):
+    seen = []
+
+    def check():
+        seen.append(qapp.activeModalWidget())
+        if isinstance(seen[-1], QMessageBox | QFileDialog) and seen.count(seen[-1]) > 10:
+            seen[-1].reject()
+            pytest.fail(f"nobody answered {seen[-1].windowTitle()}")
+
+    timer = QTimer(interval=1000)
+    timer.timeout.connect(check)
+    timer.start()
+    yield
+    timer.stop()
 
 
 @pytest.fixture

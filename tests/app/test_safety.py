@@ -27,7 +27,7 @@ def test_a_real_drive_moves_only_after_limits_origin_and_a_click(user, plug_in):
     user.press("Apply limits")
     assert user.bench.session.limits.travel_rad == pytest.approx((-47.124, 47.124), rel=1e-4)
     user.press("Confirm origin")
-    assert emulator.truth().switch_ons == ()
+    assert emulator.truth.switch_ons == ()
     user.press("Run the check")
     assert user.states["connect"] == "done"
 
@@ -38,13 +38,13 @@ def test_a_real_drive_moves_only_after_limits_origin_and_a_click(user, plug_in):
 
 
 def test_a_double_click_on_next_does_not_start_the_motor(user, machine, qtbot):
-    runs = len(machine.truth().switch_ons)
+    runs = len(machine.truth.switch_ons)
     qtbot.mouseClick(user.window.footer.primary, Qt.MouseButton.LeftButton)
     user.settle()
     qtbot.mouseDClick(user.window.footer.primary, Qt.MouseButton.LeftButton)
     user.settle()
     assert user.window.footer.primary.text() == "Capture"
-    assert len(machine.truth().switch_ons) == runs
+    assert len(machine.truth.switch_ons) == runs
 
 
 @pytest.mark.parametrize("way", ["STOP", "Cancel", "Esc"])
@@ -59,7 +59,7 @@ def test_stopping_switches_off_and_keeps_the_samples(user, machine, qtbot, way):
     else:
         user.click(way)
     user.settle()
-    assert not machine.truth().powered
+    assert not machine.truth.powered
     assert "off" in user.window.status.motor.text()
     assert user.page.banner.text.startswith("Stopped. The motor is off.")
     (capture,) = user.bench.document.project.captures.values()
@@ -74,7 +74,7 @@ def test_closing_during_a_run_stops_the_motor_before_it_asks(user, machine):
 
     def answer():
         if isinstance(box := QApplication.activeModalWidget(), QMessageBox):
-            powered_at_question.append(machine.truth().powered)
+            powered_at_question.append(machine.truth.powered)
             box.button(QMessageBox.StandardButton.Discard).click()
         return not user.window.isVisible()
 
@@ -86,7 +86,7 @@ def test_closing_during_a_run_stops_the_motor_before_it_asks(user, machine):
 
 
 def test_a_lost_link_is_shown_and_reconnecting_asks_again(user, machine, plug_in):
-    machine.inject(Fault("disconnect", at_s=machine.truth().time_s + 3))
+    machine.inject(Fault("disconnect", at_s=machine.truth.time_s + 3))
     user.press("Next: Capture", "Capture")
     assert user.page.banner.tone == "error"
     assert "Check the cable" in user.page.banner.text
@@ -98,16 +98,16 @@ def test_a_lost_link_is_shown_and_reconnecting_asks_again(user, machine, plug_in
     user.press("Reconnect")
     assert user.page.limits.current.si == 2
     user.press("Apply limits")
-    assert emulator.truth().switch_ons == ()
+    assert emulator.truth.switch_ons == ()
 
 
 def test_a_fault_is_named_in_place_and_in_the_status_strip(user, machine):
-    machine.inject(Fault("over-voltage", at_s=machine.truth().time_s + 3))
+    machine.inject(Fault("over-voltage", at_s=machine.truth.time_s + 3))
     user.press("Next: Capture", "Capture")
     assert "supply" in user.page.banner.text
     assert "supply" in user.window.status.health.toolTip()
     assert user.window.sidebar.steps["capture"].state.kind == "failed"
-    assert not machine.truth().powered
+    assert not machine.truth.powered
 
 
 def test_a_real_machine_gets_feedforward_at_reduced_gain_first(user, machine):

@@ -72,10 +72,10 @@ def test_a_move_that_does_not_fit_is_refused_before_it_runs(user):
     user.choose("Kind of move", "trapezoid")
     user.enter("Distance", 900)
     assert user.page.warnings.tone == "error"
-    assert "the travel is 800 mm" in user.page.warnings.text
+    assert "the travel is 800" in user.page.warnings.text
     user.go("compare")
     assert not user.window.footer.primary.isEnabled()
-    assert "the travel is 800 mm" in user.hint
+    assert "the travel is 800" in user.hint
 
 
 def test_every_format_is_written_and_the_rounded_table_is_verified(user, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PySide6.QtWidgets import QLineEdit, QTabWidget
 
-from icl_app.analyst import Derived
+from icl_app.analyst import CORNERS_APART_S, Derived
 from icl_app.dialogs.files import ask_save
 from icl_app.pages.base import PLAYED_INPUTS
 from icl_app.pages.playing import PlayingPage
@@ -120,7 +120,7 @@ class ExportPage(PlayingPage):
         given = document.refined_table if self.method == "refined" else document.move
         if document.view.rate_hz or analysis is None:
             return document.view.rate_hz or self.rate.si
-        if isinstance(given, Profile) and given.is_even and given.period_s < 0.05:
+        if isinstance(given, Profile) and given.is_even and given.period_s < CORNERS_APART_S:
             return 1 / given.period_s
         link_hz = self.session.rate_hz if self.bench.why_not_move() is None else link_rate_hz(analysis.identification)
         return float(np.clip(round(link_hz), *RATE_RANGE_HZ))
