@@ -28,7 +28,9 @@ _NAMES: dict[Role, set[str]] = {
     "current": {"current", "iq"},  # last, for "current speed" is a speed
 }
 _COMMANDED = {"target", "cmd", "command", "commanded", "ref", "reference", "setpoint", "set", "demand", "desired"}
-_OTHER_SIGNAL = {"error", "err", "limit", "offset", "constant", "id", "d", "flux", "bus", "supply", "battery", "phase"}
+_OTHER_SIGNAL = {"error", "err", "limit", "offset", "constant", "id", "d", "flux", "phase"}
+_OTHER_SIGNAL |= {"bus", "supply", "battery", "dc", "link", "input"}
+_ELECTRICAL = {"electrical", "electric", "elec", "el", "e"}
 
 
 @lru_cache(maxsize=4096)
@@ -78,9 +80,18 @@ def split_unit(label: str) -> tuple[str, str | None]:
     return label, None
 
 
-def role_of(label: str) -> Role | None:
+def is_electrical(label: str) -> bool:
+    """Whether a speed or an angle is that of the field, which turns once for each pole pair."""
+    return bool(_words(label) & _ELECTRICAL)
+
+
+def _words(label: str) -> set[str]:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", split_unit(label)[0]).casefold()
-    words = set(re.findall(r"[^\W\d_]+", re.sub(r"\bi[ _]q\b|\bq[ _-]axis\b", "iq", name)))
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"\bi[ _]q\b|\bq[ _-]axis\b", "iq", name)))
+
+
+def role_of(label: str) -> Role | None:
+    words = _words(label)
     if words & _OTHER_SIGNAL:
         return None
     if words in ({"t"}, {"feedforward"}, {"iq", "std"}, {"effort", "std"}):

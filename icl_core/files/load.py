@@ -10,7 +10,7 @@ import numpy as np
 from icl_core.errors import CaptureError, InputError
 from icl_core.files.about import About
 from icl_core.files.columns import Column, Log
-from icl_core.files.headings import Role
+from icl_core.files.headings import Role, is_electrical
 from icl_core.files.log import read_log
 from icl_core.files.options import ImportNotice, ImportOptions, Question, Unsettled
 from icl_core.files.reading import PathLike, naming
@@ -137,7 +137,7 @@ class _Signals:
     def optional(self, role: Role, quantity: units.Quantity, own_name: str) -> Array | None:
         """A further column: ours by name, or another logger's where nothing about it is in doubt."""
         found = candidates(self.log, role)
-        if len(found) != 1 or len(candidates(self.log, "velocity")) > 1:
+        if len(found) != 1 or len(candidates(self.log, "velocity")) > 1 or is_electrical(found[0].name):
             return None
         (column,) = found
         try:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from icl_core.errors import InputError
 from icl_core.files.columns import Column, Log, listing
-from icl_core.files.headings import EITHER, Role, is_effort_unit, role_of
+from icl_core.files.headings import EITHER, Role, is_effort_unit, is_electrical, is_unit, role_of
 from icl_core.files.options import ImportOptions, Question
 from icl_core.files.reading import naming
 from icl_core.signals import units
@@ -88,4 +88,6 @@ class _Form:
             for unit in (column.unit or "").split(EITHER)
             if units.is_unit(unit, quantity) or (quantity == "current" and is_effort_unit(unit))
         ]
+        if quantity in ("speed", "position") and any(map(is_electrical, column.labels)):
+            fitting = [unit for unit in (f"e{unit.lower().removeprefix('e')}" for unit in fitting) if is_unit(unit)]
         return fitting[0] if len(fitting) == 1 else None

@@ -39,13 +39,14 @@ _ANGLES = _spellings(
         "turn turns rev revs revolution revolutions rot": math.tau,
     }
 )
+_ELECTRICAL = _spellings({"erpm electricalrpm rpmel": RPM, "erad/s": 1.0})
 _FIXED: dict[Quantity, dict[str, float]] = {
     "time": _TIMES,
     "length": _LENGTHS,
     "position": _ANGLES,
     "current": _spellings({"a amp amps ampere amperes": 1.0, "ma milliamp milliamps": 1e-3, "ua μa": 1e-6}),
     "frequency": {"hz": 1.0, "khz": 1e3},
-    "speed": _spellings({"rpm 1/min min-1 u/min r/min": RPM, "krpm": 1e3 * RPM, "rps r/s": math.tau}),
+    "speed": _spellings({"rpm 1/min min-1 u/min r/min": RPM, "krpm": 1e3 * RPM, "rps r/s": math.tau, "rad·s-1": 1.0}),
     "acceleration": {},
 }
 _CHOICES: dict[Quantity, tuple[str, ...]] = {
@@ -178,8 +179,8 @@ def _size(unit: str, quantity: Quantity, axis: Axis) -> float | None:
             return _LENGTHS[unit] / axis.require("lead_m", unit) * math.tau
         case "position" if unit in ("count", "counts", "pulses", "inc"):
             return math.tau / axis.require("counts_per_turn", unit)
-        case "speed" if unit == "erpm":
-            return RPM / axis.require("pole_pairs", "electrical rpm")
+        case "speed" if unit in _ELECTRICAL:
+            return _ELECTRICAL[unit] / axis.require("pole_pairs", "an electrical speed")
         case "speed" if unit == "chip":
             return 1 / chip_speed_per_rad_s(axis.require("counts_per_turn", "the chip's units"))
         case "speed" if below in _TIMES:
