@@ -102,6 +102,8 @@ class DriveOptions:
             if self.diagnostics:
                 stack.callback(job.on_notice, f"Diagnostics are in {self.diagnostics}.")
                 stack.callback(session.save_diagnostics, self.diagnostics)
+            if limits:
+                session.set_limits(limits)
             if setup := self._corrected(session.info.setup):
                 session.apply_setup(setup)
             for warning in session.info.warnings:
@@ -109,7 +111,6 @@ class DriveOptions:
             if limits:
                 if session.info.problems:
                     raise DriveError(session.info.problems[0])
-                session.set_limits(limits)
                 session.confirm_origin()
             yield session
 

@@ -34,13 +34,11 @@ def test_brake(axis: Axis) -> float:
                 for current_a in direction * np.linspace(0.1, 1.0, 10) * test_a:
                     axis.send_torque(float(current_a))
                     speed_rad_s = axis.watch(0.02)
-                    if (
-                        abs(axis.read_position() - start_rad) > clear_motion_rad(axis)
-                        or abs(speed_rad_s) > 3 * axis.still_rad_s
-                    ):
+                    slipped = abs(axis.read_position() - start_rad) > clear_motion_rad(axis)
+                    if slipped or abs(speed_rad_s) > 3 * axis.still_rad_s:
                         raise RunAborted(
-                            f"The brake failed its holding test at {abs(current_a):.2g} A of {test_a:.2g} A. A load that "
-                            "can fall needs a brake that holds, driven by the chip's brake output; check its polarity.",
+                            f"The brake failed its holding test at {abs(current_a):.2g} A of {test_a:.2g} A. A load "
+                            "that can fall needs a brake that holds, on the chip's brake output; check its polarity.",
                             "brake",
                         )
                 axis.send_torque(0.0)

@@ -9,7 +9,8 @@ from icl_core.drive import brake, estimates, probes
 from icl_core.drive.axis import Axis
 from icl_core.drive.errors import RunAborted
 from icl_core.drive.events import Chunk
-from icl_core.drive.machine import Loop, Machine
+from icl_core.drive.guard import TravelGuard
+from icl_core.drive.machine import STALE_S, Loop, Machine
 from icl_core.drive.plan import Plan
 from icl_core.drive.power import CURRENT_SHARE, energized
 from icl_core.drive.probes import Breakaway
@@ -20,17 +21,18 @@ from icl_core.drive.units import MAX_OFFSET_A
 from icl_core.errors import DriveError
 from icl_core.jobs import Progress
 from icl_core.signals import PiGains
-from icl_core.signals.resample import TYPICAL_CURRENT_LAG_S
 from icl_core.signals.units import RPM
 
-STEP_SHARE, PROBE_SHARE = 0.6, 0.35  # of the current that moved the rotor
-OFFSET_SCALES = np.array([1.0, math.sqrt(0.5), math.sqrt(2)])  # peak against RMS
+STEP_SHARE, PROBE_SHARE = 0.6, 0.3  # of the current that moved the rotor
+OFFSET_SCALES = (1.0, math.sqrt(0.5), math.sqrt(2))  # the likeliest first; the others are peak against RMS
+DOUBT_PER_NOISE, CLEAR_DOUBT = 0.35, 0.06  # of a step's measured size
 LEAST_OFFSET_SCALE = 0.25
-SLOW_CURRENT_S = 5e-3
+ASSUMED_LAG_S, SLOW_CURRENT_S = 1e-3, 5e-3
+SLOW_LINK_HZ = 40.0
 
 PROBE_SPEED, PROBE_S, PROBE_TICKS = 0.1, 0.15, 6  # the speed is a share of the limit
-MOST_PROBES = 8
-AGREES = 0.25  # a measured gain this near its assumed value confirms the assumption
+MOST_PROBES, MOST_CYCLES = 8, 5
+AGREES = 0.15  # a measured gain this near its assumed value confirms the assumption
 
 JOG_SPEED, JOG_CURRENT = 0.3, 0.4  # shares of the limits
 JOG_RAMP_S, JOG_HOLD_S = (0.2, 0.6), 0.3
@@ -38,6 +40,13 @@ JOG_CROSSOVERS_RAD_S = (8.0, 24.0, 72.0)  # by the rough inertia, which errs on 
 SCALE_TOLERANCE = 0.15
 
 NO_FEEDFORWARD = "This chip does not add TORQUE_OFFSET in velocity mode, so it cannot play a feedforward table."
+
+
+def _contradiction(measured: float, assumed: float, clarity: float) -> float:
+    """Their ratio, or 1 unless it is beyond doubt."""
+    if not (0 < measured < math.inf and assumed):
+        return 1.0
+    return measured / assumed if abs(math.log(measured / assumed)) > AGREES + 1 / clarity else 1.0
 
 
 def check(axis: Axis, timing: LinkTiming) -> CheckReport:
@@ -48,6 +57,7 @@ class _Check:
     def __init__(self, axis: Axis, timing: LinkTiming) -> None:
         self.axis, self.limits, self.timing, self.scale = axis, axis.limits, timing, axis.info.scale
         self.lag_s: float | None = None
+        self.noise_a = 0.0
         self.keeps_integral = True
 
     def run(self) -> CheckReport:
@@ -61,11 +71,17 @@ class _Check:
             self._begin("Checking the sensor's sign", 0.0)
             breakaway = probes.pulse_until_moving(axis)
         self._begin("Checking the feedforward input", 0.3)
-        self._step_offset(breakaway)
+        step_a = breakaway.brake_a / 2 or STEP_SHARE * self._gentle_a(breakaway)
+        was_clear = self._step_offset(step_a)
+        if self.limits.load_can_fall and not self.scale.offset_scale:
+            raise DriveError(f"{NO_FEEDFORWARD} Without it, a load that can fall would drop as its brake opens.")
         self._begin("Measuring the PI gains", 0.45)
         self._probe_gains(breakaway)
         self._begin("Jogging", 0.65)
         machine, holding_a = self._jog(breakaway)
+        if not was_clear and (brisk_a := self._brisk_a(machine)) > 1.3 * step_a and not self.limits.load_can_fall:
+            self._step_offset(brisk_a, brisk=True)
+        machine = replace(machine, delay_s=self.scale.filter_delay_s + self._lag_s + 0.5 / self.scale.loop_rate_hz)
         found = self.scale.gains_from_chip(axis.info.chip_gains)
         gains = replace(found, ki_a_rad=found.ki_a_rad * self.keeps_integral)
         notices = self._notices(machine)
@@ -82,27 +98,40 @@ class _Check:
         current_a = min(current_a, CURRENT_SHARE * self.limits.max_current_a)
         return Loop(self.timing.rate_hz, self.scale.gains_from_chip(chip), chip, current_a, speed_rad_s)
 
-    def _record(self, loop: Loop, corners_s: list[float], speeds: list[float], *, release_brake: bool) -> Trace:
+    def _record(self, loop: Loop, corners_s: list[float], speeds: list[float], *, probing: bool = False) -> Trace:
         targets = np.interp(np.arange(corners_s[-1] * loop.rate_hz + 1) / loop.rate_hz, corners_s, speeds).tolist()
         chunks: list[Chunk] = []
-        with energized(self.axis, loop, release_brake=release_brake):
-            Stream(self.axis, loop, chunks.append).run(Plan(loop.rate_hz, targets, [loop.holding_a] * len(targets)).at)
+        plan = Plan(loop.rate_hz, targets, [loop.holding_a] * len(targets))
+        with energized(self.axis, loop, release_brake=not probing):
+            Stream(self.axis, loop, chunks.append, TravelGuard(self.axis) if probing else None).run(plan.at)
         return Trace(chunks)
 
-    def _step_offset(self, breakaway: Breakaway) -> None:
-        """With both gains at zero, the current is the offset's alone."""
-        step_a = min(STEP_SHARE * breakaway.current_a, MAX_OFFSET_A)
+    def _gentle_a(self, breakaway: Breakaway) -> float:
+        """A current that gets the load nowhere within a heartbeat, for its friction or for its inertia."""
+        speed_rad_s = min(PROBE_SPEED * self.limits.max_speed_rad_s, 0.1 * self.axis.room_rad(self.axis.roomy_way()))
+        by_inertia_a = breakaway.rough_inertia_a_s2_rad * speed_rad_s / STALE_S
+        return min(max(breakaway.current_a, by_inertia_a), 0.8 * self.limits.max_current_a)
+
+    def _step_offset(self, step_a: float, *, brisk: bool = False) -> bool:
+        """With both gains at zero, the current is the offset's alone. Say whether the answer stood out clearly."""
+        step_a, way = min(step_a, MAX_OFFSET_A, 0.6 * self.limits.max_current_a), self.axis.roomy_way()
         loop = self._loop(PiGains(0.0, 0.0), 1.6 * step_a, PROBE_SPEED * self.limits.max_speed_rad_s)
-        offset_scale, way = 0.0, self.axis.roomy_way()
-        if step := probes.step_offset(self.axis, loop, way * step_a):
+        offset_scale, self.lag_s, doubt = 0.0, None, 0.0
+        if step := probes.step_offset(self.axis, loop, way * step_a, brisk=brisk):
             fit = estimates.fit_step(step)
-            if (size := abs(fit.change_a) / step_a) > LEAST_OFFSET_SCALE:
-                nearest = float(OFFSET_SCALES[np.abs(np.log(OFFSET_SCALES / size)).argmin()])
-                size = nearest if abs(size / nearest - 1) < 0.15 else size
-                offset_scale, self.lag_s = math.copysign(size, way * fit.change_a), fit.lag_s
-        if self.limits.load_can_fall and not offset_scale:
-            raise DriveError(f"{NO_FEEDFORWARD} Without it, a load that can fall would drop as its brake opens.")
+            size, doubt, self.noise_a = abs(fit.change_a) / step_a, DOUBT_PER_NOISE * fit.noise_a / step_a, fit.noise_a
+            if size > LEAST_OFFSET_SCALE:
+                likely = (scale for scale in OFFSET_SCALES if abs(size - scale) < max(0.1 * scale, 2.5 * doubt))
+                offset_scale, self.lag_s = math.copysign(next(likely, size), way * fit.change_a), fit.lag_s
         self.scale = replace(self.scale, offset_scale=offset_scale)
+        return doubt < CLEAR_DOUBT
+
+    def _brisk_a(self, machine: Machine) -> float:
+        """The current that takes the load to a low speed within a step, and leaves it room to stop."""
+        speed_rad_s = 2 * PROBE_SPEED * self.limits.max_speed_rad_s
+        while machine.reserve_rad(2 * speed_rad_s) > self.axis.room_rad(self.axis.roomy_way()):
+            speed_rad_s *= 0.8
+        return 0.7 * machine.coulomb_a + machine.inertia_a_s2_rad * speed_rad_s / probes.STEP_S
 
     def _probe_gains(self, breakaway: Breakaway) -> None:
         """Find the PI's arithmetic, with too little current to go anywhere.
@@ -111,40 +140,37 @@ class _Check:
         """
         way, half_s = self.axis.roomy_way(), max(PROBE_S, PROBE_TICKS / self.timing.rate_hz, 6 * self._lag_s)
         speed_rad_s = min(PROBE_SPEED * self.limits.max_speed_rad_s, 0.2 * self.axis.room_rad(way) / half_s)
-        kp = min(PROBE_SHARE * breakaway.current_a / speed_rad_s, 40 * breakaway.rough_inertia_a_s2_rad)
+        gentle_a = self._gentle_a(breakaway)
+        kp = min(PROBE_SHARE * gentle_a / speed_rad_s, 40 * breakaway.rough_inertia_a_s2_rad)
+        needed_ticks = (8 * self.noise_a / (kp * speed_rad_s)) ** 2
+        halves = 2 * min(math.ceil(needed_ticks / (2 * half_s * self.timing.rate_hz) + 1e-9), MOST_CYCLES)
+        corners_s = [half_s * (half + part) for half in range(halves) for part in (0, 0.999)]
+        speeds = [way * speed_rad_s * (-1) ** half for half in range(halves) for _ in range(2)]
 
-        def loop_with(ki: float) -> Loop:
-            return self._loop(PiGains(kp, ki), 2.5 * PROBE_SHARE * breakaway.current_a, speed_rad_s)
+        def loop_with(gains: PiGains) -> Loop:
+            return self._loop(gains, kp * speed_rad_s / PROBE_SHARE, speed_rad_s)
 
-        def probe(ki: float) -> tuple[float, float]:
-            corners_s, speeds = (
-                [0, half_s, half_s + 1e-6, 2 * half_s],
-                [way * speed_rad_s] * 2 + [-way * speed_rad_s] * 2,
-            )
-            trace = self._record(loop_with(ki), corners_s, speeds, release_brake=False)
-            return estimates.fit_gains(trace, loop_with(ki), self._lag_s, with_integral=ki > 0)
+        def probe(gains: PiGains) -> estimates.GainsFit:
+            trace = self._record(loop_with(gains), corners_s, speeds, probing=True)
+            return estimates.fit_gains(trace, loop_with(gains), self._lag_s)
 
         factor = 1.0
         for _ in range(MOST_PROBES):
             self.scale = replace(self.scale, p_factor=factor, i_factor=factor)
-            shift = round(math.log2(min(max(probe(0.0)[0] / kp, 1 / 16), 4)))
-            if not shift:
+            if 0.3 < (ratio := probe(PiGains(kp, 0.0)).kp / kp) < 2.2:  # near enough for the jog to measure it better
                 break
-            factor *= 2.0**shift
+            factor *= 4.0 if ratio > 1 else 1 / 16
         else:
             raise DriveError("The current does not answer to the velocity gains as a PI's would. Check the firmware.")
 
-        chip, ki = self.scale.gains_to_chip(PiGains(kp, 0.0)), kp / half_s
-        p = chip.p / 256**chip.norm_p
-        self.scale = replace(self.scale, series_pi=int(p > 1))
-        self.keeps_integral = not probes.rewrite_clears_integrator(self.axis, loop_with(ki), way * speed_rad_s)
-        weaker = min(p, 1 / p)  # the other form's integral gain, over this one's
-        if self.keeps_integral and (weaker > 0.6 or probe(ki)[1] / ki < (1 + weaker) / 2):
-            self.scale = replace(self.scale, series_pi=int(p <= 1 and weaker <= 0.6))
+        ki = 2 * kp / half_s
+        self.scale = replace(self.scale, series_pi=int(probe(PiGains(0.0, ki)).ki < 0.3 * ki))  # it needs P to act
+        loop = loop_with(PiGains(kp, ki / 2))
+        self.keeps_integral = not probes.rewrite_clears_integrator(self.axis, loop, way * speed_rad_s)
 
     @property
     def _lag_s(self) -> float:
-        return self.lag_s or TYPICAL_CURRENT_LAG_S
+        return self.lag_s or ASSUMED_LAG_S
 
     def _jog(self, breakaway: Breakaway) -> tuple[Machine, float]:
         """Out and back under gains of the check's own, as those on the chip may be of any size."""
@@ -152,12 +178,14 @@ class _Check:
         for crossover in JOG_CROSSOVERS_RAD_S:
             corners_s, speeds = self._jog_corners(breakaway)
             kp = crossover * breakaway.rough_inertia_a_s2_rad
-            most_a = abs(breakaway.holding_a) + 2 * breakaway.current_a + JOG_CURRENT * self.limits.max_current_a
-            loop = self._loop(PiGains(kp, 4 * kp * self.keeps_integral), most_a, max(speeds))
+            most_a = abs(breakaway.holding_a) + 3 * breakaway.current_a
+            most_a += 2 * breakaway.rough_inertia_a_s2_rad * max(speeds) / JOG_RAMP_S[0]
+            loop = self._loop(PiGains(kp, max(4, crossover / 3) * kp * self.keeps_integral), most_a, max(speeds))
+            loop = replace(loop, breakaway_a=breakaway.current_a)
             if self.limits.load_can_fall:
                 loop = replace(loop, holding_a=breakaway.holding_a, offset_scale=self.scale.offset_scale)
-            trace = self._record(loop, corners_s, speeds, release_brake=True)
-            if fit := estimates.fit_machine(trace, loop, filter_s):
+            trace = self._record(loop, corners_s, speeds)
+            if fit := estimates.fit_machine(trace, loop, filter_s, breakaway):
                 break
         else:
             raise RunAborted("The motor did not follow a small jog. Check for a jam, and the current limit.", "stall")
@@ -175,8 +203,7 @@ class _Check:
             )
         self._confirm_gains(trace, loop)
         machine = estimates.with_top_speed(machine, trace, info.usable_supply, JOG_CURRENT * self.limits.max_current_a)
-        delay_s = filter_s + self._lag_s + 0.5 / self.scale.loop_rate_hz
-        return replace(machine, brake_a=breakaway.brake_a, delay_s=delay_s), load_a * self.limits.load_can_fall
+        return replace(machine, brake_a=breakaway.brake_a), load_a * self.limits.load_can_fall
 
     def _jog_corners(self, breakaway: Breakaway) -> tuple[list[float], list[float]]:
         """As fast as leaves room to coast in. Near an end of the travel, it finishes further from that end."""
@@ -198,12 +225,11 @@ class _Check:
         ]
 
     def _confirm_gains(self, trace: Trace, loop: Loop) -> None:
-        """The jog is the better measurement. Where it contradicts the probes, it counts."""
-        kp, ki = estimates.fit_gains(trace, loop, self._lag_s, with_integral=self.keeps_integral)
-        if kp > 0 and abs(math.log(ratio := kp / loop.gains.kp_a_s_rad)) > AGREES:
-            self.scale = replace(self.scale, p_factor=self.scale.p_factor * ratio)
-        if ki > 0 and self.keeps_integral and abs(math.log(ratio := ki / loop.gains.ki_a_rad)) > 2 * AGREES:
-            self.scale = replace(self.scale, i_factor=self.scale.i_factor * ratio)
+        """Where the jog shows a gain clearly, and contradicts the probes, it counts."""
+        fit, scale = estimates.fit_gains(trace, loop, self._lag_s), self.scale
+        p_ratio = _contradiction(fit.kp, loop.gains.kp_a_s_rad, fit.kp_clarity)
+        i_ratio = _contradiction(fit.ki, p_ratio * loop.gains.ki_a_rad, fit.ki_clarity)
+        self.scale = replace(scale, p_factor=scale.p_factor * p_ratio, i_factor=scale.i_factor * p_ratio * i_ratio)
 
     def _notices(self, machine: Machine) -> tuple[str, ...]:
         notices = []
@@ -213,8 +239,13 @@ class _Check:
             notices.append(f"TORQUE_OFFSET acts with a scale of {self.scale.offset_scale:.2f}, which is allowed for.")
         if self._lag_s > SLOW_CURRENT_S:
             notices.append(
-                f"The current follows its setpoint {self._lag_s * 1e3:.0f} ms late, which blunts any feedforward. "
+                f"The current follows TORQUE_OFFSET {self._lag_s * 1e3:.0f} ms late, which blunts any feedforward. "
                 "Tune the current loop (TORQUE_P and TORQUE_I) in the TMCL-IDE."
+            )
+        if self.timing.rate_hz < SLOW_LINK_HZ:
+            notices.append(
+                f"This link streams only {self.timing.rate_hz:.0f} samples a second, which hides resonances and slows "
+                "the guards. A direct UART with a low-latency adapter, or a V3 bridge, gives better tables."
             )
         if not self.keeps_integral:
             notices.append("This chip clears its integrator whenever the target is written, so runs use kp alone.")

@@ -66,7 +66,9 @@ class Driver:
                 self.stop_found_motor()
                 self._notes.append("The motor was running, and has been switched off.")
             else:
-                self._notes.append("The motor is live. It is switched off before the first run.")
+                self._notes.append(
+                    "The motor is live. Applying a set-up or an origin, or any run, switches it off first."
+                )
         if self._settings.load_journal() and crashed:
             self._settings.restore()
             self._notes.append("Settings that an interrupted run had left on the chip have been put back.")
@@ -180,6 +182,9 @@ class Driver:
                     self._after_reset()
                 raise
             return
+        limits, is_live = self._axis.stated_limits, link.get(AP.COMMUTATION_MODE) != OFF
+        if is_live and limits and limits.load_can_fall and not link.get(AP.RELEASE_BRAKE):
+            raise DriveError("The motor is live and may be all that holds the load. Secure the load, and switch off.")
         with suppress(Refused):  # without script memory there is no script
             if link.ask(Opcode.SCRIPT_STATUS) & 0xFF == SCRIPT_RUNNING:
                 self._watcher.emit("The chip's script has been stopped. It runs again after the next reset.")

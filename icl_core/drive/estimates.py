@@ -8,19 +8,20 @@ import numpy as np
 
 from icl_core.drive.events import Channel
 from icl_core.drive.machine import Loop, Machine
-from icl_core.drive.probes import OffsetStep
-from icl_core.drive.trace import Series, Trace
+from icl_core.drive.probes import Breakaway, OffsetStep
+from icl_core.drive.trace import Trace
 from icl_core.signals import Array
 
 LAGS_S = np.geomspace(1e-4, 0.05, 80)
 DELAYS_S = np.append(0.0, np.geomspace(5e-4, 0.02, 24))
 WORTH_A_DELAY = 0.7  # of the error without one
 WINDOW_S = 0.08
-MOVING = 0.15  # of the peak speed
+MOVING = 0.3  # of the jog's speed
 
 
 class StepFit(NamedTuple):
     change_a: float
+    noise_a: float  # of one reading
     lag_s: float  # the delay and the time constant together
 
 
@@ -29,39 +30,56 @@ def fit_step(step: OffsetStep) -> StepFit:
     shapes = -np.expm1(-after_s / LAGS_S[:, None])  # (delays, lags, samples)
     shapes -= shapes.mean(axis=-1, keepdims=True)
     current_a = step.iq_a - step.iq_a.mean()
-    changes_a = shapes @ current_a / np.square(shapes).sum(axis=-1)
+    changes_a = shapes @ current_a / (np.square(shapes).sum(axis=-1) + 1e-3)
     errors = np.square(changes_a[..., None] * shapes - current_a).sum(axis=-1)
     errors[0] *= WORTH_A_DELAY
     delay, lag = np.unravel_index(errors.argmin(), errors.shape)
-    return StepFit(float(changes_a[delay, lag]), float(DELAYS_S[delay] + LAGS_S[lag]))
+    return StepFit(
+        float(changes_a[delay, lag]),
+        math.sqrt(errors[delay, lag] / len(current_a)),
+        float(DELAYS_S[delay] + LAGS_S[lag]),
+    )
 
 
-def fit_gains(trace: Trace, loop: Loop, lag_s: float, *, with_integral: bool = True) -> tuple[float, float]:
-    """kp and ki, from the speed error and the current that it caused."""
+class GainsFit(NamedTuple):
+    kp: float  # infinite if the current was mostly clipped
+    ki: float
+    kp_clarity: float = 1.0  # the size of its term over what the fit leaves unexplained
+    ki_clarity: float = 1.0
+
+
+def fit_gains(trace: Trace, loop: Loop, lag_s: float) -> GainsFit:
+    """From the speed error and the current that it caused. A gain that is set to zero is left out."""
     target, velocity, current = trace.written(Channel.TARGET), trace.read(Channel.VELOCITY), trace.read(Channel.CURRENT)
     earlier_s = current.time_s - lag_s
     stair = target.held_at(earlier_s)
     settled = np.abs(stair - target.held_at(earlier_s - 2 * lag_s)) < 0.5 * loop.speed_rad_s
     usable = settled & (np.abs(current.values) < 0.97 * loop.current_a)
-    error = stair - velocity.at(earlier_s)
-    integral = with_integral * (target.held_integral(earlier_s) - velocity.integral().at(earlier_s))
+    if usable.sum() < settled.sum() / 3:
+        return GainsFit(math.inf, math.inf)
+    error = bool(loop.chip_gains.p) * (stair - velocity.at(earlier_s))
+    integral = bool(loop.chip_gains.i) * (target.held_integral(earlier_s) - velocity.integral().at(earlier_s))
     # The sampled speed does not integrate exactly, so a long run is allowed a drift.
     knots_s = np.linspace(earlier_s[0], earlier_s[-1], 1 + int(np.ptp(earlier_s) / 0.7))
     drifts = [np.interp(earlier_s, knots_s, row) for row in np.eye(len(knots_s))]
-    kp, ki = np.linalg.lstsq(np.column_stack([error, integral, *drifts])[usable], current.values[usable])[0][:2]
-    return float(kp), float(ki)
+    terms = np.column_stack([error, integral, *drifts])[usable]
+    weights = np.linalg.lstsq(terms, current.values[usable])[0]
+    left_a = np.std(current.values[usable] - terms @ weights) + 1e-6
+    return GainsFit(*weights[:2].tolist(), *(np.std(terms * weights, axis=0)[:2] / left_a + 1e-6).tolist())
 
 
-def fit_machine(trace: Trace, loop: Loop, filter_delay_s: float) -> tuple[Machine, float] | None:
+def fit_machine(trace: Trace, loop: Loop, filter_delay_s: float, breakaway: Breakaway) -> tuple[Machine, float] | None:
     """The rigid machine and its constant load, from the impulse in each short window. None if it hardly moved."""
     velocity, current = trace.read(Channel.VELOCITY), trace.read(Channel.CURRENT)
     speed, time_s = velocity.values, velocity.time_s - filter_delay_s
     width = max(round(WINDOW_S * loop.rate_hz), 2)
-    if len(speed) < 4 * width or min(speed.max(), -speed.min()) < 0.4 * loop.speed_rad_s:
+    if len(speed) < 4 * width:
         return None
-    windows = np.lib.stride_tricks.sliding_window_view(speed, width + 1) / np.abs(speed).max()
-    direction = 1.0 * (windows.min(axis=1) > MOVING) - (windows.max(axis=1) < -MOVING)
-    if min((direction > 0).sum(), (direction < 0).sum()) < 2 * width:
+    mean_rad_s = np.convolve(speed, np.ones(width + 1) / (width + 1), "valid")
+    asked = np.sign(trace.written(Channel.TARGET).held_at(time_s))
+    steady = (asked[width:] == asked[:-width]) & (asked[width:] * mean_rad_s > MOVING * loop.speed_rad_s)
+    direction = steady * asked[width:]
+    if min((direction > 0).sum(), (direction < 0).sum()) < max(0.1 * len(direction), 5):
         return None
 
     def change(values: Array) -> Array:
@@ -71,10 +89,15 @@ def fit_machine(trace: Trace, loop: Loop, filter_delay_s: float) -> tuple[Machin
     terms = np.column_stack(
         [change(speed), direction[direction != 0] * span_s, span_s, change(velocity.integral().values)]
     )
-    inertia, coulomb, load, viscous = np.linalg.lstsq(terms, impulse)[0].tolist()
-    if viscous < 0:
-        (inertia, coulomb, load), viscous = np.linalg.lstsq(terms[:, :3], impulse)[0].tolist(), 0.0
-    return (Machine(inertia, max(coulomb, 0.0), viscous), load) if inertia > 0 else None
+    solver = np.linalg.pinv(terms)
+    inertia, coulomb, load, viscous = (solver @ impulse).tolist()
+
+    # Where friction dominates and the link is slow, the jog hardly shows the inertia, and the pulse counts for more.
+    variance = float(np.var(impulse - terms @ solver @ impulse) * solver[0] @ solver[0]) * width
+    by_pulse = breakaway.rough_inertia_a_s2_rad * max(1 - coulomb / breakaway.current_a, 0.15)
+    inertia += (by_pulse - inertia) * variance / (variance + by_pulse**2)
+    coulomb += min(viscous, 0.0) * loop.speed_rad_s  # friction that falls with speed counts at its lowest
+    return Machine(max(inertia, by_pulse / 3), max(coulomb, 0.0), max(viscous, 0.0)), load
 
 
 def with_top_speed(machine: Machine, trace: Trace, usable_supply: float, current_a: float) -> Machine:
@@ -88,6 +111,6 @@ def with_top_speed(machine: Machine, trace: Trace, usable_supply: float, current
 
 def position_per_speed(trace: Trace, filter_delay_s: float) -> float:
     """The distance by the position counter, over that by the integral of the speed. It should be 1."""
-    position: Series = trace.read(Channel.POSITION)
+    position = trace.read(Channel.POSITION)
     travelled = trace.read(Channel.VELOCITY).integral().at(position.time_s + filter_delay_s)
     return float(np.polyfit(travelled, position.values, 1)[0])

@@ -6,17 +6,20 @@ from collections import deque
 from icl_core.drive.axis import Axis
 from icl_core.drive.errors import RunAborted
 from icl_core.drive.machine import STALE_S, Follower, Loop
+from icl_core.drive.probes import CLEAR_MOTION_RAD
 
 MEMORY_S = 0.25  # the speed may be anything that the target or the model's speed was this recently
 TOLERANCE = 0.25  # this and the other shares are of the run's size
 PATIENCE_S = 0.06  # a flexible load throws the motor about for a moment
 STILL = 0.02
+DRIFT_S = 0.05
 SWING, SWINGS, SWINGS_WITHIN_S = 0.12, 6, 1.2
 CURRENT_SWING = 0.7  # of the current limit
 SATURATED_S = 1.0
 
 STALLED = "The motor stalled: it does not turn although current flows. Check for a jam, a hard stop or a dead sensor."
 REVERSED = "The speed reads against the command, so the sensor is reversed or the motor ran away. Check the sensor."
+NEAR_THE_END = "The axis came too near the end of its travel. Make the move shorter or slower."
 OSCILLATING = "The velocity loop oscillates. Lower its gains."
 
 
@@ -44,24 +47,45 @@ class Swings:
         return last_s - first_s < SWINGS_WITHIN_S and abs(last) > 0.8 * abs(first)
 
 
-class Guard:
-    def __init__(self, axis: Axis, loop: Loop, start_s: float) -> None:
-        self._axis, self._loop, self._machine = axis, loop, loop.machine
+class TravelGuard:
+    """Enough for a run whose current limit keeps the load from going anywhere."""
+
+    def __init__(self, axis: Axis) -> None:
+        self._axis = axis
+
+    def on_setpoints(self, time_s: float, target_rad_s: float, feedforward_a: float) -> None: ...
+
+    def on_speed(self, time_s: float, speed_rad_s: float) -> None: ...
+
+    def on_current(self, time_s: float, current_a: float) -> None: ...
+
+    def on_position(self, position_rad: float) -> None:
+        if min(self._axis.room_rad(-1), self._axis.room_rad(1)) < -CLEAR_MOTION_RAD:
+            raise RunAborted(NEAR_THE_END, "travel")
+
+
+class Guard(TravelGuard):
+    def __init__(self, axis: Axis, loop: Loop) -> None:
+        super().__init__(axis)
+        self._loop, self._machine, start_s = loop, loop.machine, -1 / loop.rate_hz
         self._model = loop.machine and Follower(loop, loop.machine)
         self._model_s, self._setpoints = start_s, (0.0, loop.holding_a)
         size = loop.speed_rad_s
-        self._still_rad_s = STILL * size
+        self._still_rad_s = STILL * size if loop.machine else min(STILL * size, 0.1)
+        # Sticking and slipping also swings the speed, but only a current that overcomes friction can drive a swing.
+        friction_a = loop.machine.coulomb_a if loop.machine else loop.breakaway_a / 2
+        swing_rad_s = min(max(SWING * size, 0.7 * friction_a / max(loop.gains.kp_a_s_rad, 1e-12)), 2 * size)
         if loop.machine:
             # Friction is higher at rest, and what it lets go of at breakaway speeds the motor up.
             self._breakaway_a = 2 * loop.machine.coulomb_a + 0.03 * loop.current_a
             self._slack_rad_s = TOLERANCE * size + loop.machine.coulomb_a / max(loop.gains.kp_a_s_rad, 1e-12)
         else:
-            self._breakaway_a, self._slack_rad_s = math.inf, 2 * size
+            self._breakaway_a, self._slack_rad_s = 2.5 * loop.breakaway_a, 2 * size
         self._recent = deque([(start_s, 0.0, 0.0)])
         self._astray_since_s = self._saturated_since_s = math.inf
         self._speed_s = self._current_s = start_s
-        self._impulse_a_s = 0.0
-        self._speed_swings, self._model_swings = Swings(SWING * size), Swings(0.08 * size)
+        self._impulse_a_s = self._drift_rad_s = self._speed_rad_s = 0.0
+        self._speed_swings, self._model_swings = Swings(swing_rad_s), Swings(0.08 * size)
         self._current_swings = Swings(CURRENT_SWING * loop.current_a)
         self._position_rad, self._counted_rad, self._doubt_rad = axis.position_rad, 0.0, 0.0
 
@@ -71,13 +95,15 @@ class Guard:
 
     def on_speed(self, time_s: float, speed_rad_s: float) -> None:
         dt_s, self._speed_s = time_s - self._speed_s, time_s
+        self._doubt_rad += abs(speed_rad_s - self._speed_rad_s) * dt_s
+        self._speed_rad_s = speed_rad_s
         self._counted_rad += speed_rad_s * dt_s
         self._doubt_rad += (
             0.3 * abs(speed_rad_s) + self._loop.speed_rad_s * min(dt_s * self._loop.rate_hz / 8, 2)
         ) * dt_s
         self._advance_model(time_s)
         self._check_following(time_s, speed_rad_s)
-        self._check_travel(speed_rad_s)
+        self._check_travel(dt_s, speed_rad_s)
         if self._model:
             if speed_rad_s:
                 self._model_swings.peaks.clear()
@@ -97,8 +123,11 @@ class Guard:
         pushing_a = current_a - self._loop.holding_a
         surplus_a = math.copysign(max(abs(pushing_a) - self._breakaway_a, 0.0), pushing_a)
         self._impulse_a_s = self._impulse_a_s + surplus_a * min(dt_s, 2 / self._loop.rate_hz, 0.02) if stuck else 0.0
-        missing_rad_s = abs(self._impulse_a_s) / self._machine.inertia_a_s2_rad if self._machine else 0.0
-        if missing_rad_s > 2 * self._loop.speed_rad_s or time_s - self._saturated_since_s > SATURATED_S:
+        if self._machine:
+            most_a_s = 2 * self._loop.speed_rad_s * self._machine.inertia_a_s2_rad
+        else:
+            most_a_s = self._breakaway_a * 0.04
+        if abs(self._impulse_a_s) > most_a_s or time_s - self._saturated_since_s > SATURATED_S:
             raise RunAborted(STALLED, "stall")
 
     def on_position(self, position_rad: float) -> None:
@@ -108,7 +137,7 @@ class Guard:
             self._doubt_rad + 3 * self._axis.count_rad + self._loop.speed_rad_s * (0.03 + 1 / self._loop.rate_hz)
         )
         self._position_rad, self._counted_rad, self._doubt_rad = position_rad, 0.0, 0.0
-        if abs(mismatch_rad) > allowed_rad and self._machine:
+        if abs(mismatch_rad) > allowed_rad:
             raise RunAborted("The position and the speed disagree. Check the sensors and their counts.", "sensor")
 
     def _advance_model(self, time_s: float) -> None:
@@ -146,11 +175,14 @@ class Guard:
                 raise RunAborted(message, "following")
             raise RunAborted("The motor ran away from its target. Check the sensor and the gains.", "runaway")
 
-    def _check_travel(self, speed_rad_s: float) -> None:
+    def _check_travel(self, dt_s: float, speed_rad_s: float) -> None:
         travel_rad = self._axis.limits.travel_rad
-        if travel_rad is None or abs(speed_rad_s) < self._still_rad_s:
+        # A flexible axis twitches, which takes it nowhere.
+        self._drift_rad_s += (speed_rad_s - self._drift_rad_s) * min(dt_s / DRIFT_S, 1.0)
+        speed_rad_s = self._drift_rad_s
+        if travel_rad is None or abs(speed_rad_s) < STILL * self._loop.speed_rad_s:
             return
         reserve_rad = self._machine.reserve_rad(speed_rad_s) if self._machine else speed_rad_s * STALE_S
         reach_rad = self._axis.position_now_rad() + reserve_rad
         if reach_rad > travel_rad[1] if speed_rad_s > 0 else reach_rad < travel_rad[0]:
-            raise RunAborted("The axis came too near the end of its travel. Make the move shorter or slower.", "travel")
+            raise RunAborted(NEAR_THE_END, "travel")

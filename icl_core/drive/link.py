@@ -58,9 +58,9 @@ class Link:
         self.motor_live = False
         self.sent_s = 0.0  # when the last request left
         self.round_trip_s = 0.0  # and how long its reply took
-        self.retries = 0
         self.log: deque[Frame] = deque(maxlen=LOGGED_FRAMES)
         self._in_step = True
+        self._trouble_s = self._failed_s = -math.inf
         # Harmless queries, whose replies cannot be mistaken for each other or for a parameter's.
         self._markers = cycle([(Opcode.VERSION, 1), (Opcode.SCRIPT_STATUS, 0), (Opcode.INFO, 0)])
 
@@ -80,8 +80,7 @@ class Link:
         """The value in the reply. A failed exchange is tried once more, after the link is back in step."""
         request = self._request(opcode, number, motor, value)
         started_s = self.clock.now_s()
-        for attempt in range(2):
-            self.retries += attempt
+        for _ in range(2):
             if (self._in_step and not self._has_input()) or self._get_in_step():
                 reply = self._exchange(request, self._timeout_s)
                 if reply and reply.status == OK:
@@ -91,14 +90,19 @@ class Link:
                 self._in_step = False
                 if reply and not self.through_bridge:  # the chip got a damaged frame, and may hold part of one
                     self.clock.sleep(UART_TIMEOUT_S)
-            if self.motor_live and self.clock.now_s() - started_s > LATEST_RETRY_S:
+            # Waits that follow each other closely add up, while the setpoints grow stale.
+            if started_s - self._failed_s > LATEST_RETRY_S:
+                self._trouble_s = started_s
+            self._failed_s = self.clock.now_s()
+            if self.motor_live and self._failed_s - self._trouble_s > LATEST_RETRY_S:
                 break
         raise LinkError
 
-    def try_clear(self, parameter: Parameter) -> bool:
-        """Send a zero as the very next frame, whatever state the link is in, and say whether it seems to answer."""
+    def try_set(self, parameter: Parameter, value: int) -> bool:
+        """Send this as the very next frame, whatever state the link is in, and say whether it seems to answer."""
+        opcode = Opcode.SET_GLOBAL if parameter.parent is GP else Opcode.SET_AXIS
         try:
-            reply = self._exchange(self._request(Opcode.SET_AXIS, parameter.index), PROBE_TIMEOUT_S)
+            reply = self._exchange(self._request(opcode, parameter.index, value=value), PROBE_TIMEOUT_S)
         except LinkError:
             return False
         self._in_step = False  # that may have been an earlier write's reply
@@ -129,18 +133,21 @@ class Link:
         self._in_step = reply is not None
         return reply
 
-    def _get_in_step(self) -> bool:
+    def _get_in_step(self, *, again: bool = True) -> bool:
         """Discard everything before a marker's reply. Replies keep their order, so no late one can follow it."""
         marker = self._request(*next(self._markers))
         self._write(marker)
         deadline_s = self.sent_s + (PROBE_TIMEOUT_S if self.motor_live and self.through_bridge else self._timeout_s)
-        received, reply = b"", None
+        received, reply, overtaken = b"", None, False
         while not reply and (more := self._read(1, deadline_s)) and len(received) < 100 * FRAME_BYTES:
             received += more
             reply = _reply_to(marker, received[-FRAME_BYTES:])
+            if again and self.motor_live and self.log and _reply_to(self.log[-1].sent, received):
+                overtaken, deadline_s = True, min(deadline_s, self.clock.now_s() + 2 * POLL_S)
         self.log.append(Frame(self.sent_s, marker, received))
         self._in_step = bool(reply and (reply.status == OK or reply.status in REFUSALS))
-        return self._in_step
+        # The link is alive but was held up, and the marker reached a chip that was still answering.
+        return self._in_step or (overtaken and self._get_in_step(again=False))
 
     def _has_input(self) -> bool:
         try:

@@ -45,6 +45,7 @@ class Loop:
     machine: Machine | None = None  # None until it has been measured
     holding_a: float = 0.0  # the weight of a load that can fall
     offset_scale: float = 0.0  # as in ChipScale; at 0, TORQUE_OFFSET is left alone
+    breakaway_a: float = math.inf  # what is known to move the rotor, while there is no `machine`
 
 
 class Follower:

@@ -89,7 +89,7 @@ def _check_table(table: FeedforwardTable, limits: Limits) -> None:
         raise InputError(f"The move lasts {table.duration_s:g} s, and a run at most {LONGEST_MOVE_S:g} s. Split it.")
     if (peak_rad_s := np.abs(table.velocity_rad_s).max()) > limits.max_speed_rad_s * (1 + 1e-9):
         raise InputError(
-            f"The move reaches {peak_rad_s / RPM:.4g} rpm, and the speed limit is {limits.max_speed_rad_s / RPM:.4g} rpm."
+            f"The move reaches {peak_rad_s / RPM:.4g} rpm, and the limit is {limits.max_speed_rad_s / RPM:.4g} rpm."
         )
 
 
@@ -130,7 +130,7 @@ def _preview(plan: Plan, loop: Loop, machine: Machine, limits: Limits) -> tuple[
         model.step(1 / plan.rate_hz, target, current_a)
         if max(abs(model.speed_rad_s), SPEED_SHARE * abs(stale_rad_s)) > limits.max_speed_rad_s:
             raise InputError(
-                f"With these gains the motor could overshoot the speed limit of {limits.max_speed_rad_s / RPM:.4g} rpm. "
+                f"With these gains the motor could overshoot its limit of {limits.max_speed_rad_s / RPM:.4g} rpm. "
                 "Make the move slower or gentler."
             )
         if limits.travel_rad:
@@ -150,8 +150,8 @@ def _fit_travel(low_rad: float, high_rad: float, limits: Limits) -> tuple[float,
     lowest, highest = limits.travel_rad[0] + margin_rad - low_rad, limits.travel_rad[1] - margin_rad - high_rad
     if lowest > highest:
         raise InputError(
-            f"The move needs {describe_distance(high_rad - low_rad + 2 * margin_rad, limits)}, with room to stop should "
-            f"the link be lost, and the travel is {describe_distance(np.ptp(limits.travel_rad), limits)}. "
+            f"The move needs {describe_distance(high_rad - low_rad + 2 * margin_rad, limits)}, with room to stop "
+            f"should the link be lost, and the travel is {describe_distance(np.ptp(limits.travel_rad), limits)}. "
             "Make it shorter or slower."
         )
     return lowest, highest

@@ -2,6 +2,7 @@
 
 import errno
 import sys
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -17,6 +18,7 @@ from icl_core.errors import DriveError
 LinkKind = Literal["uart", "bridge-v3", "bridge-v1"]
 
 DEFAULT_BAUD = 115_200
+BUSY_WAIT_S = 2.0  # the driver of a program that has just ended may still be stopping the motor
 BRIDGE_USB_ID = (0x2A3C, 0x0700)
 BRIDGES: dict[int, LinkKind] = {12: "bridge-v1", 16: "bridge-v1", 26: "bridge-v3"}
 CHIP_BEHIND_BRIDGE = 3
@@ -67,19 +69,29 @@ def lasting_name(device: str) -> str:
 
 
 def open_port(device: str, baud: int) -> serial.Serial:
-    try:
-        port = serial.serial_for_url(device, baud, timeout=POLL_S, write_timeout=UART_TIMEOUT_S, exclusive=True)
-    except (OSError, ValueError) as error:
-        raise DriveError(_why_not_open(device, error)) from error
+    deadline_s = time.monotonic() + BUSY_WAIT_S
+    while True:
+        try:
+            port = serial.serial_for_url(device, baud, timeout=POLL_S, write_timeout=UART_TIMEOUT_S, exclusive=True)
+            break
+        except (OSError, ValueError) as error:
+            if not (_is_busy(error) and time.monotonic() < deadline_s):
+                raise DriveError(_why_not_open(device, error)) from error
+            time.sleep(0.1)
     with suppress(AttributeError, NotImplementedError, ValueError):  # FTDI adapters otherwise hold replies for 16 ms
         port.set_low_latency_mode(True)
     return port
 
 
+def _is_busy(error: Exception) -> bool:
+    # Windows denies access to a port that is in use, and pyserial reports that only as text.
+    on_windows = sys.platform == "win32" and "PermissionError" in str(error)
+    return on_windows or getattr(error, "errno", None) in (errno.EBUSY, errno.EAGAIN)
+
+
 def _why_not_open(device: str, error: Exception) -> str:
     code = getattr(error, "errno", None)
-    # Windows denies access to a port that is in use, and pyserial reports that only as text.
-    if code in (errno.EBUSY, errno.EAGAIN) or (sys.platform == "win32" and "PermissionError" in str(error)):
+    if _is_busy(error):
         return f"The port {device} is busy. Close the program that has it open, such as the TMCL-IDE or icltune."
     if code in (errno.EACCES, errno.EPERM):
         return f"You may not open {device}. Join the group that owns it (usually dialout), then log in again."

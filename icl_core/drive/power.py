@@ -20,7 +20,7 @@ CHOPPER_HEADROOM_V = 3.0
 WARNING_C = 105.0
 COAST, COAST_AND_BRAKE = 0, 2  # DRIVE_FAULT_BEHAVIOUR; shorted coils would ignore the current limit
 ON_UART = 1
-COASTING_WAIT_S = 10.0
+COASTING_WAIT_S = UNWINDING_S = 10.0
 CURRENT_SHARE = 0.95  # of the limit, as the current loop may overshoot
 
 LIMITED = (AP.MAX_TORQUE, AP.MAX_FLUX, AP.OPENLOOP_CURRENT, AP.RAMP_VMAX, AP.DRIVE_FAULT_BEHAVIOUR)
@@ -164,7 +164,10 @@ def _await_alignment(axis: Axis) -> None:
     link.set(AP.MAX_TORQUE, 1e3 * CURRENT_SHARE * axis.limits.max_current_a)  # in case it bounds the alignment
     deadline_s = axis.now_s() + 3 * link.get(AP.ABN_1_INIT_DELAY) / 1e3 + 2
     while link.get(AP.ABN_1_INIT_STATE) != ALIGNED:
-        axis.watch(0.0)
+        axis.obey_stop()
+        if abs(axis.read_speed()) > axis.limits.max_speed_rad_s:
+            message = "Aligning the encoder swings the rotor faster than the speed limit. Lower OPENLOOP_CURRENT."
+            raise RunAborted(message, "overspeed")
         health.check_errors(axis)
         if link.get(AP.COMMUTATION_MODE) == OFF or axis.now_s() > deadline_s:
             raise RunAborted("The encoder's alignment did not finish. Check the encoder and the motor.", "sensor")
@@ -179,6 +182,8 @@ def _close_loop(axis: Axis, loop: Loop, release_brake: bool) -> None:
     axis.send_offset(loop.holding_a, loop.offset_scale)
     axis.send_target(0.0)  # with MAX_TORQUE still at zero, which empties the integrator
     axis.written.pop(AP.TARGET_TORQUE)
+    if loop.gains.ki_a_rad:
+        _unwind_integrator(axis, loop)
     axis.link.set(AP.MAX_TORQUE, 1e3 * loop.current_a)
     health.check_mode(axis)
     axis.loop_closed = True
@@ -186,6 +191,23 @@ def _close_loop(axis: Axis, loop: Loop, release_brake: bool) -> None:
         axis.watch(BRAKE_S / 2)  # for the current to take the weight
         axis.set_brake(released=True)
         axis.watch(BRAKE_S)
+
+
+def _unwind_integrator(axis: Axis, loop: Loop) -> None:
+    """Some chips may keep it from the last run. It cannot be written, so it is run down while no current may flow."""
+    first = held = axis.link.get(AP.VELOCITY_PI_INTEGRATOR)
+    speed_rad_s, start_s = loop.speed_rad_s, axis.now_s()
+    while held and speed_rad_s > loop.speed_rad_s / 256:
+        axis.send_target(math.copysign(speed_rad_s, -held))
+        axis.watch(0.0)
+        before, held = held, axis.link.get(AP.VELOCITY_PI_INTEGRATOR)
+        if before * held < 0:
+            speed_rad_s /= 4
+        if held == first and axis.now_s() > start_s + 0.1:  # it stands still while the output is limited
+            break
+        if axis.now_s() > start_s + UNWINDING_S:
+            raise RunAborted("The chip's velocity integrator is wound up. Reset the chip.", "mode")
+    axis.send_target(0.0)
 
 
 def _finish(axis: Axis, loop: Loop | None, error: BaseException | None) -> None:

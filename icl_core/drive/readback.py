@@ -92,6 +92,7 @@ def read_info(link: Link, port: str, identity: Identity, found_mode: int, stated
         scale,
         ChipGains(*map(link.get, GAINS)),
         f"{speed_sensors[selection]}, {counts[selection]} counts per turn",
+        selection in (0, SELECTIONS[sensor]),
         link.get(AP.SUPPLY_VOLTAGE) / 10,
         min(link.get(AP.OUTPUT_VOLTAGE_LIMIT) / FULL_VOLTAGE, 1.0),
         link.get(AP.BRAKE_CHOPPER_VOLTAGE_LIMIT) / 10 if link.get(AP.BRAKE_CHOPPER_ENABLE) else None,

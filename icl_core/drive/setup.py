@@ -55,6 +55,7 @@ class DriveInfo:
     scale: ChipScale
     chip_gains: ChipGains
     speed_sensor: str
+    has_one_sensor: bool  # for both speed and position
     supply_v: float
     usable_supply: float  # the share of it that OUTPUT_VOLTAGE_LIMIT lets the motor have
     chopper_v: float | None  # where the brake chopper is enabled

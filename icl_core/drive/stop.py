@@ -5,17 +5,18 @@ from contextlib import suppress
 from icl_core.drive import health
 from icl_core.drive.axis import Axis
 from icl_core.drive.errors import LinkError, Refused, RunAborted
-from icl_core.drive.machine import HEARTBEAT_S, Loop
+from icl_core.drive.machine import HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop
 from icl_core.drive.parameters import AP, GP, OFF, is_set
 from icl_core.errors import DriveError
 
 # After these the loop can still be trusted. Any other fault switches off at once.
-CONTROLLED_FAULTS = {"link", "travel", "following", "temperature", "under-voltage", "switch"}
+CONTROLLED_FAULTS = {"link", "slow-link", "travel", "following", "temperature", "under-voltage", "switch"}
 BRAKING_SHARE = 0.6  # of the current limit
 SHORTEST_RAMP_S = 0.15  # from the speed limit
 GRACE_S, SETTLING_S = 0.15, 1.0
 BRAKE_S = 0.15  # for a brake to bite or let go
 ATTEMPTS = 3
+TIMEOUT = GP.HEARTBEAT_MONITORING_TIMEOUT
 
 
 def stop(axis: Axis, loop: Loop | None, cause: BaseException | None) -> RunAborted | None:
@@ -33,12 +34,16 @@ def stop(axis: Axis, loop: Loop | None, cause: BaseException | None) -> RunAbort
 
 
 def _brake_to_rest(axis: Axis, loop: Loop, *, link_in_doubt: bool) -> bool:
+    link = axis.link
     for _ in range(2):
         if link_in_doubt:
+            # This frame feeds the heartbeat even if its reply is lost, so it is one that shortens the heartbeat.
             axis.written.pop(AP.TARGET_VELOCITY, None)
-            if not axis.link.try_clear(AP.TARGET_VELOCITY):
+            if not (link.try_set(TIMEOUT, round(1e3 * SHORT_HEARTBEAT_S)) and link.try_set(AP.TARGET_VELOCITY, 0)):
                 break
         with suppress(LinkError):
+            if link_in_doubt:
+                link.set(TIMEOUT, 1e3 * HEARTBEAT_S)
             return _ramp_down(axis, loop, from_zero=link_in_doubt)
         link_in_doubt = True
     raise LinkError
@@ -85,7 +90,7 @@ def _confirm_off(axis: Axis, gently: bool) -> bool:
     link = axis.link
     if axis.brake_released:
         # Were the brake's frame lost and the next one not, the load would fall. The heartbeat does both.
-        if not any(link.try_clear(AP.RELEASE_BRAKE) for _ in range(ATTEMPTS)):
+        if not any(link.try_set(AP.RELEASE_BRAKE, 0) for _ in range(ATTEMPTS)):
             return False
         try:
             axis.set_brake(released=False)
@@ -94,7 +99,7 @@ def _confirm_off(axis: Axis, gently: bool) -> bool:
         axis.sleep(BRAKE_S if gently else 0.0)
     for _ in range(ATTEMPTS):
         with suppress(DriveError):
-            if link.try_clear(AP.COMMUTATION_MODE) and link.get(AP.COMMUTATION_MODE) == OFF:
+            if link.try_set(AP.COMMUTATION_MODE, OFF) and link.get(AP.COMMUTATION_MODE) == OFF:
                 link.motor_live = False
                 return True
     return False

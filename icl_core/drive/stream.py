@@ -6,23 +6,25 @@ from itertools import cycle
 
 from icl_core.drive import health
 from icl_core.drive.axis import Axis
+from icl_core.drive.errors import RunAborted
 from icl_core.drive.events import Channel, Chunk
-from icl_core.drive.guard import Guard
+from icl_core.drive.guard import Guard, TravelGuard
 from icl_core.drive.machine import Loop
 
 HEALTH_S = 0.024  # health reads use the slots of skipped writes, and the current's slot after this long without one
 CHUNK_S = 1 / 80
+SLOW_TICK_S, MOST_SLOW_TICKS = 0.12, 3  # so many in a row leave the guards as good as blind
 
 Setpoints = Callable[[float], tuple[float, float] | None]  # target and feedforward at a time; None after the end
 
 
 class Stream:
-    def __init__(self, axis: Axis, loop: Loop, emit: Callable[[Chunk], None]) -> None:
+    def __init__(self, axis: Axis, loop: Loop, emit: Callable[[Chunk], None], guard: TravelGuard | None = None) -> None:
         self._axis, self._loop, self._link, self._emit = axis, loop, axis.link, emit
         self._period_s = 1 / loop.rate_hz
         self._lead_s = axis.latency_s + self._period_s / 2  # from sending a write to the middle of its stair
         self._zero_s = axis.now_s() + self._lead_s
-        self._guard = Guard(axis, loop, -self._period_s)
+        self._guard = guard or Guard(axis, loop)
         self._stamped = [(Channel.TARGET, -1.0, 0.0, 0.0), (Channel.OFFSET, -1.0, loop.holding_a, 0.0)]
         self._ticks: list[tuple[float, float, float]] = []
         self._health_s = -math.inf
@@ -35,7 +37,7 @@ class Stream:
     def run(self, setpoints: Setpoints) -> None:
         """Each value comes from the clock, so a late tick sends what is due then and delays nothing after it."""
         axis, period_s = self._axis, self._period_s
-        tick, sent_s, current_was_read = 0, 0.0, False
+        tick, slow_ticks, sent_s, current_was_read = 0, 0, 0.0, False
         try:
             while True:
                 axis.obey_stop()
@@ -56,6 +58,9 @@ class Stream:
                 if time_s - sent_s > CHUNK_S:
                     sent_s = time_s
                     self._flush()
+                slow_ticks = slow_ticks + 1 if axis.now_s() - tick_s > SLOW_TICK_S + period_s else 0
+                if slow_ticks == MOST_SLOW_TICKS:
+                    raise RunAborted("The link has become too slow to stream on. Check the cable.", "slow-link")
                 tick = max(tick + 1, math.floor(self._stair_s() / period_s))
         finally:
             self._flush()

@@ -296,6 +296,7 @@ class Axis:
         counted_rad = math.tau * memory[ap.POLE_PAIRS] * bench.encoder_counts / max(memory[ap.ABN_STEPS], 1)
         self._loop.angle_offset_rad = (0.0 if missed else rotor_rad) - counted_rad
         memory[ap.ABN_INIT_STATE] = ap.INIT_DONE
+        self._machine.state[physics.CURRENT] *= -math.sin(rotor_rad)  # the rest is flux, which makes no torque
         self._loop.stage = mem.COMMUTATING
         self._restart_loop()
 

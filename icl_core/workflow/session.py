@@ -171,20 +171,22 @@ class Session:
 
     def capture(self, options: ChirpOptions | None = None, *, job: Job = SILENT) -> Capture:
         """Run a chirp under the PI alone, after the check if that is still due."""
-        options, report = options or ChirpOptions(), self.report or self.check(job=job)
-        table = FeedforwardTable.without_feedforward(self.design_chirp(options))
-        if report.max_chirp_hz < options.end_hz:
-            job.on_notice(f"This link carries {report.max_chirp_hz:.3g} Hz at most, so the chirp ends there.")
-        return self._play(table, None, CHIRP, job, stage=f"Capturing a chirp of {options.duration_s:g} s")
+        with self._running(job):
+            options, report = options or ChirpOptions(), self.report or self.check(job=job)
+            table = FeedforwardTable.without_feedforward(self.design_chirp(options))
+            if report.max_chirp_hz < options.end_hz:
+                job.on_notice(f"This link carries {report.max_chirp_hz:.3g} Hz at most, so the chirp ends there.")
+            return self._play(table, None, CHIRP, job, stage=f"Capturing a chirp of {options.duration_s:g} s")
 
     def play(
         self, table: FeedforwardTable, *, gains: PiGains | None = None, name: str = "", job: Job = SILENT
     ) -> Capture:
         """Run the table once. `RunAborted` and `RunStopped` carry what was recorded until then."""
-        report = self.report or self.check(job=job)
-        if table.iq_a.any() and not report.scale.offset_scale:
-            raise DriveError(check.NO_FEEDFORWARD)
-        return self._play(table, gains, name, job)
+        with self._running(job):
+            report = self.report or self.check(job=job)
+            if table.iq_a.any() and not report.scale.offset_scale:
+                raise DriveError(check.NO_FEEDFORWARD)
+            return self._play(table, gains, name, job)
 
     def preview(self, table: FeedforwardTable, gains: PiGains | None = None) -> Move:
         """What `play` would send. Raises `InputError` if it does not fit the limits. The drive is not involved."""
@@ -192,8 +194,10 @@ class Session:
 
     def return_to_origin(self, *, job: Job = SILENT) -> None:
         """On a limited axis, so that the same travel can be stated again next time."""
+        low_rad, high_rad = self.limits.travel_rad or (0.0, 0.0)
+        clearance_rad = 2 * HOMING_TOLERANCE * travel_margin_rad(self.limits)
         with self._running(job):
-            self._go_to(0.0)
+            self._go_to(min(max(0.0, low_rad + clearance_rad), high_rad - clearance_rad))
 
     def save_diagnostics(self, path: str | os.PathLike[str]) -> None:
         """A zip archive of versions, set-up, check and the latest frames, for a bug report."""
@@ -275,12 +279,12 @@ class Session:
             elif isinstance(event, str):
                 job.on_notice(event)
 
-        self._stopping, self.busy = False, True
+        was_busy, self._stopping, self.busy = self.busy, self._stopping and self.busy, True
         try:
             with self._host.watched(on_event, stop_reason):
                 yield
         finally:
-            self.busy = False
+            self.busy = was_busy
 
 
 def connect(port: str, *, baud: int = DEFAULT_BAUD, job: Job = SILENT) -> Session:

@@ -39,7 +39,7 @@ class Recorder:
     def capture(self, source: Source, notes: Notes, *, partial: bool = False) -> Capture | None:
         from icl_core.drive.recording import to_capture  # scipy is slow to load, and not needed before a run
 
-        capture = to_capture(Trace(self.chunks), self.table, self.move, self.loop, self.current_lag_s or 0.0)
+        capture = to_capture(Trace(self.chunks), self.table, self.move, self.loop, self.current_lag_s)
         return capture and replace(
             capture, source=source, current_lag_s=self.current_lag_s, partial=partial, notes=notes
         )

@@ -1,0 +1,91 @@
+"""Record the current's answer to a step of TORQUE_OFFSET with RAMDebug, on the chip's own clock."""
+
+import bisect
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from icl_core.drive.axis import Axis
+from icl_core.drive.errors import Refused
+from icl_core.drive.parameters import AP, Opcode, signed
+from icl_core.signals import Array
+
+CHANNELS = (AP.TORQUE_OFFSET, AP.ACTUAL_TORQUE)
+PRESCALER, BASELINE_SAMPLES, STEP_SAMPLES = 3, 16, 40
+AXIS_SOURCE, EITHER_EDGE = 1, 3
+WAITING, COMPLETE = 1, 3
+BUFFER_SIZE, BASE_RATE = 1, 2
+LONGEST_WAIT_S = 0.8
+
+
+class Command(IntEnum):
+    RESET = 0
+    COUNT = 1
+    PRESCALER = 3
+    CHANNEL = 4
+    TRIGGER_SOURCE = 5
+    TRIGGER_MASK = 6
+    START = 7
+    STATE = 8
+    SAMPLE = 9
+    INFO = 10
+    PRETRIGGER = 13
+
+
+class StepRecorder:
+    def __init__(self, axis: Axis, step_a: float, step_s: float) -> None:
+        self._axis, self._half_step_ma = axis, round(500 * step_a)
+        self._ask(Command.RESET)
+        self._sample_s = (PRESCALER + 1) / max(self._ask(Command.INFO, BASE_RATE), 1)
+        self._rows = min(self._ask(Command.INFO, BUFFER_SIZE) // len(CHANNELS), round(2 * step_s / self._sample_s))
+        self._ask(Command.COUNT, self._rows * len(CHANNELS))
+        self._ask(Command.PRESCALER, PRESCALER)
+        for channel in CHANNELS:
+            self._ask(Command.CHANNEL, channel.index, AXIS_SOURCE)
+        self._ask(Command.PRETRIGGER, BASELINE_SAMPLES * len(CHANNELS))
+        self._ask(Command.TRIGGER_SOURCE, AP.TORQUE_OFFSET.index, AXIS_SOURCE)
+        self._ask(Command.TRIGGER_MASK, 2**32 - 1)
+
+    def arm(self) -> bool:
+        try:
+            self._ask(Command.START, self._half_step_ma, EITHER_EDGE)
+        except Refused:
+            return False
+        return self._await(WAITING)
+
+    def await_end(self) -> bool:
+        return self._await(COMPLETE)
+
+    def download(self, took_s: float) -> tuple[Array, Array]:
+        """Times and currents. One sample costs one round trip, so few are fetched, most just after the step."""
+
+        def has_ended(row: int) -> bool:
+            return abs(self._sample(row, 0)) < abs(self._half_step_ma)
+
+        rows, sample_s = bisect.bisect(range(BASELINE_SAMPLES, self._rows), False, key=has_ended), self._sample_s
+        if rows < STEP_SAMPLES:
+            raise Refused("RAMDebug did not record the step.")
+        # The host's figure errs only upwards and now and then, so just a near power of two shows a slower clock.
+        doublings = math.log2(took_s / (rows * sample_s))
+        if rows + BASELINE_SAMPLES < self._rows and abs(doublings - round(doublings)) < 0.25:
+            sample_s *= 2 ** round(doublings)
+        after = np.unique(np.geomspace(1, rows, STEP_SAMPLES).astype(int)) - 1
+        chosen = np.append(np.arange(BASELINE_SAMPLES), BASELINE_SAMPLES + after)
+        current_ma = np.array([self._sample(row, 1) for row in chosen.tolist()])
+        return (chosen - BASELINE_SAMPLES + 0.5) * sample_s, current_ma / 1e3
+
+    def _sample(self, row: int, channel: int) -> int:
+        self._axis.obey_stop()
+        return signed(self._ask(Command.SAMPLE, row * len(CHANNELS) + channel))
+
+    def _ask(self, command: Command, value: int = 0, motor: int = 0) -> int:
+        return self._axis.link.ask(Opcode.RAMDEBUG, command, motor, value)
+
+    def _await(self, state: int) -> bool:
+        deadline_s = self._axis.now_s() + LONGEST_WAIT_S
+        while self._ask(Command.STATE) != state:
+            if self._axis.now_s() > deadline_s:
+                return False
+            self._axis.watch(0.0)
+        return True
