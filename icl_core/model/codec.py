@@ -138,7 +138,7 @@ class Codec(nn.Module):
             finer = basis
         spread = nn.init.orthogonal_(self.encoder[-1].weight)
         self.decoder[0].weight.copy_(spread.T)
-        self.from_code.weight.copy_(spread @ torch.eye(len(finer), self.config.code_dim))
+        self.from_code.weight.copy_(spread @ torch.eye(len(finer), self.config.code_dim, device=spread.device))
         self.to_code.weight.copy_(self.from_code.weight.T)
 
     def latents(self, signals: Tensor) -> Tensor:

@@ -28,10 +28,10 @@ _NEGLIGIBLE = 1e-3
 
 
 class HeadStage(StageConfig):
-    schedule: Schedule = Schedule(steps=2500, batch=192, learning_rate=3e-3, weight_decay=0.2)
+    schedule: Schedule = Schedule(steps=1000, batch=192, learning_rate=2e-3, weight_decay=0.2)
     backbone: Path = Path("runs/backbone/backbone.safetensors")
     model: HeadConfig = HeadConfig()
-    systems: PositiveInt = 5500
+    systems: PositiveInt = 4000
     validation_systems: PositiveInt = 500
 
 
