@@ -10,6 +10,7 @@ from icl_core.errors import InputError
 from icl_core.jobs import SILENT, Job
 from icl_core.model.checkpoint import bundled_weights, save_checkpoint
 from icl_core.model.motor.network import FINETUNE_KIND, MOTOR_KIND, MotorModel, load_motor_model
+from icl_core.model.threads import one_thread
 from icl_core.training.finetune import LAYERS, finetune_layer, tracking_error
 from icl_core.training.lessons import Lesson
 from icl_core.workflow.examples import Example
@@ -63,6 +64,7 @@ class Finetuning:
             self.model.content_hash = save_checkpoint(path, MOTOR_KIND, tensors, self.model.config, record)
 
 
+@one_thread()
 def finetune(
     examples: Sequence[Example],
     *,

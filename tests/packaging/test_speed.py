@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
 from icl_core.bench.speed.fits import least_squares_table, two_inertia_table
 from icl_core.bench.speed.reference_drive import like_rig, like_table, motulator_speed_rad_s
@@ -13,6 +14,7 @@ from icl_core.signals import FeedforwardTable
 from icl_core.signals.arrays import rms
 from icl_core.sim.family import FIRST_DEVELOPMENT_SEED, benchmark_case, benchmark_moves
 from icl_core.sim.loop import simulate, tracking_rmse_rad_s
+from icl_core.workflow.predict import predict
 
 
 def test_each_scipy_fit_tracks_better_than_the_simpler_method():
@@ -41,3 +43,15 @@ def test_the_stopwatch_sees_a_calls_peak_memory():
 def test_a_command_that_fails_is_not_reported_as_fast():
     with pytest.raises(IclError, match="no such file"):
         Stopwatch().program([sys.executable, "-c", "raise SystemExit('no such file')"])
+
+
+def test_prediction_runs_on_one_thread_and_leaves_the_callers_setting():
+    case, threads, before = benchmark_case(FIRST_DEVELOPMENT_SEED), set(), torch.get_num_threads()
+    hook = torch.nn.modules.module.register_module_forward_hook(lambda *_: threads.add(torch.get_num_threads()))
+    torch.set_num_threads(2)
+    try:
+        predict(case.capture, benchmark_moves(FIRST_DEVELOPMENT_SEED, case.rate_hz)["ramp"])
+        assert (threads, torch.get_num_threads()) == ({1}, 2)
+    finally:
+        hook.remove()
+        torch.set_num_threads(before)

@@ -43,14 +43,14 @@ class Stopwatch:
         return min(times)
 
     def call(self, work: Callable[[], object]) -> Cost:
-        """The memory is what Python, NumPy and numba allocate; tracing is slow, so it has a call of its own."""
-        seconds = self.best(work)
+        """The memory is what Python, NumPy and numba allocate. Tracing is slow, so that call is only the warm-up."""
         tracemalloc.start()
         try:
             work()
-            return Cost(seconds, tracemalloc.get_traced_memory()[1] / 1e6)
+            _, peak = tracemalloc.get_traced_memory()
         finally:
             tracemalloc.stop()
+        return Cost(self.best(work), peak / 1e6)
 
     def program(self, command: Sequence[str], folder: Path | None = None) -> Cost:
         """From start to exit. The memory is the resident size of the process and its children, sampled."""

@@ -12,6 +12,7 @@ from icl_core.model.generic.features import CHANNELS, Features, moments
 from icl_core.model.generic.frame import working_factor
 from icl_core.model.generic.head import Evidence
 from icl_core.model.generic.network import GenericModel, load_generic_model
+from icl_core.model.threads import one_thread
 from icl_core.signals.arrays import Array
 
 HEAD = "head"
@@ -42,6 +43,7 @@ def predict_response(
     return responses(network, x, y, query, [METHODS[method]])[0]
 
 
+@one_thread()
 def responses(model: GenericModel, x: Array, y: Array, query: Array, sources: Sequence[str]) -> list[Array]:
     """For checked signals, the response according to each source: `HEAD`, or one of `CHANNELS` alone."""
     if len(query) == 0 or np.ptp(y) == 0:

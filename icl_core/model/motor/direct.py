@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from icl_core.model.backbone import Backbone
+from icl_core.model.threads import one_thread
 from icl_core.signals import Array, FeedforwardTable, Profile
 from icl_core.signals.prompt import STEP, STEPS_PER_ROW, Prompt
 from icl_core.signals.resample import FineMove
@@ -48,11 +49,13 @@ class DirectPath:
 
     @classmethod
     @torch.no_grad()
+    @one_thread()
     def of(cls, backbone: Backbone, prompt: Prompt) -> "DirectPath":
         speed_tokens, effort_tokens = backbone.encode(prompt_signals(prompt)).split(1)
         return cls(backbone, prompt, backbone.embed(speed_tokens, effort_tokens), speed_tokens)
 
     @torch.no_grad()
+    @one_thread()
     def effort(self, velocity: Array, step: float, delay: float = 0.0) -> Array:
         """(steps + 1,) -> (steps,): the effort that a capture of this velocity would show, `delay` cycles earlier."""
         signal = speed_signal(velocity, step)

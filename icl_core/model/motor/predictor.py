@@ -7,6 +7,7 @@ import torch
 
 from icl_core.model.motor.evidence import Reading, stack
 from icl_core.model.motor.network import MotorModel
+from icl_core.model.threads import one_thread
 from icl_core.signals import Array, FeedforwardTable, Profile
 from icl_core.signals.prompt import Prompt
 
@@ -20,6 +21,7 @@ class Predictor:
 
     @classmethod
     @torch.no_grad()
+    @one_thread()
     def of(cls, model: MotorModel, prompt: Prompt) -> "Predictor":
         reading = Reading.of(model.backbone, prompt)
         weights, covariance, floor = (batch[0].numpy() for batch in model.head(stack([reading.evidence()])))
