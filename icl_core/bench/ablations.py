@@ -1,4 +1,4 @@
-"""The paper's ablations, on its third case. The backbones are small runs of equally many steps, and all is simulated."""
+"""The paper's ablations, on its third case. The backbones are short runs, and all is simulated."""
 
 import math
 import tempfile

@@ -84,7 +84,7 @@ def tuned_gains(player: "Player", identification: "Identification", job: Job) ->
 def print_comparison(comparison: "Comparison") -> None:
     from icl_core.signals.methods import label
 
-    header = ["Method", "RMS error (rad/s)", "Peak error (rad/s)", "Settling (s)", "RMS current (A)"]
+    header = ["Method", "RMS error\n(rad/s)", "Peak error\n(rad/s)", "Settling\n(s)", "RMS current\n(A)"]
     rows = [
         [label(method), row.rmse_rad_s, row.peak_error_rad_s, row.settling_time_s or "no hold", row.rms_current_a]
         for method, row in comparison.scores.items()

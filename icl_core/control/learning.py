@@ -50,7 +50,7 @@ class Learner:
         self._frequency_hz = fft.rfftfreq(self._size, table.period_s)
         self._intended = np.zeros(len(table))
         # At a rest the least creep would flip the model's friction, so there only the PI's part is learned.
-        self._moving = moving_share(table, top_hz)
+        self._moving = moving_share(table, top_hz) * (table.velocity_rad_s != 0)
         self._sums = np.zeros((3, len(self._frequency_hz)), complex)  # intended², intended × achieved, achieved²
 
     def propose(self) -> FeedforwardTable:
@@ -76,9 +76,15 @@ class Learner:
     def _changed(self, change_rad_s: Array) -> FeedforwardTable:
         """Take over what the PI supplied for this error, and add what the machine needs to make it up."""
         table = self._table
-        short_a = self._inverse(Profile(table.time_s, table.velocity_rad_s - self._moving * change_rad_s)).iq_a
+        moved = self._moving * change_rad_s
+        short_a, over_a = (
+            self._inverse(Profile(table.time_s, table.velocity_rad_s + by)).iq_a for by in (-moved, moved)
+        )
+        # Friction can jump on one side, and a jump before a rest would be held all through it. So of the two
+        # one-sided changes the smaller counts, and neither if they disagree.
+        machine_a = np.median([self._nominal_a - short_a, over_a - self._nominal_a, np.zeros(len(table))], axis=0)
         pi_a = self._gains.kp_a_s_rad * change_rad_s + self._gains.ki_a_rad * integrate(table.time_s, change_rad_s)
-        change_a = pi_a + self._nominal_a - short_a
+        change_a = pi_a + machine_a
         return replace(table, iq_a=np.clip(table.iq_a + change_a - change_a[0], -self._limit_a, self._limit_a))
 
     def _step_gain(self) -> Complex:

@@ -1,5 +1,6 @@
 """How well runs tracked their target."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,7 +33,9 @@ class Spread:
         return cls(statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None)
 
     def __str__(self) -> str:
-        return f"{self.mean:.3g}" if self.std is None else f"{self.mean:.3g} ± {self.std:.2g}"
+        """Three digits of the mean, and the spread to the same decimal place."""
+        decimals = max(2 - math.floor(math.log10(abs(self.mean) or 1)), 0)
+        return " ± ".join(f"{round(value, decimals):g}" for value in (self.mean, self.std) if value is not None)
 
 
 @dataclass(frozen=True)

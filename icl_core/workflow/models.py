@@ -13,7 +13,7 @@ from icl_core.storage import replacing
 from icl_core.workflow.shelf import Shelf
 
 BUNDLED = "bundled"
-MODELS = Shelf("model", ".safetensors")
+MODELS = Shelf("model", ".safetensors", reserved=(BUNDLED,))
 _RECORDED = ("base_hash", "method", "examples", "before", "after", "created")
 
 

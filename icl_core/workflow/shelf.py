@@ -17,6 +17,7 @@ _NAME = re.compile(rf"(?!(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))\w[\w .+()-]{{0
 class Shelf:
     what: str
     suffix: str
+    reserved: tuple[str, ...] = ()  # names that count as taken
 
     @property
     def folder(self) -> Path:
@@ -40,6 +41,6 @@ class Shelf:
             raise InputError(
                 f"{name!r} cannot name a file. Use up to {LONGEST_NAME} letters, digits, spaces and - + _ . ( )."
             )
-        taken = {other.casefold() for other in self.names()}
+        taken = {other.casefold() for other in (*self.names(), *self.reserved)}
         candidates = (f"{name} {number}" if number > 1 else name for number in count(1))
         return self.folder / f"{next(free for free in candidates if free.casefold() not in taken)}{self.suffix}"

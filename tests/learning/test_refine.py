@@ -47,6 +47,7 @@ def test_it_never_ends_worse_than_it_began(seed, kind):
     result = refine(player, identify(case.capture), benchmark_moves(seed, case.rate_hz)[kind])
     start, end = (tracking_rmse_rad_s(case.rig, table, seed=99) for table in (result.runs[0].table, result.table))
     assert end <= start
+    assert max(result.rmse_rad_s) < 1.5 * result.rmse_rad_s[0]
 
 
 @pytest.mark.filterwarnings("error")

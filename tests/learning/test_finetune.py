@@ -1,0 +1,193 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from icl_core.bench.finetuning import examples_of, gain
+from icl_core.control.pi import design_pi
+from icl_core.errors import Cancelled, CaptureError, InputError, ModelError
+from icl_core.jobs import Job
+from icl_core.model.checkpoint import bundled_weights
+from icl_core.model.motor.network import load_motor_model
+from icl_core.signals import Capture, Limits
+from icl_core.sim.family import FIRST_DEVELOPMENT_SEED, held_out_case
+from icl_core.training.finetune import LAYERS
+from icl_core.workflow import models
+from icl_core.workflow.examples import (
+    EXAMPLES,
+    Example,
+    collect_examples,
+    delete_example,
+    list_examples,
+    load_example,
+    play_examples,
+    save_example,
+)
+from icl_core.workflow.finetune import finetune, keep
+from icl_core.workflow.predict import identify
+
+SEED = FIRST_DEVELOPMENT_SEED + 2
+FROZEN = Path(__file__).parent / "version-1"
+
+
+@pytest.fixture(scope="module")
+def unfamiliar():
+    return held_out_case("three-inertia", SEED)
+
+
+@pytest.fixture(scope="module")
+def examples(unfamiliar):
+    return examples_of(unfamiliar, SEED, 10)
+
+
+@pytest.fixture(scope="module")
+def tuned(examples):
+    return finetune(examples)
+
+
+@pytest.mark.parametrize("method", LAYERS)
+def test_one_layer_changes_and_tracking_improves_on_new_moves(unfamiliar, examples, method):
+    base = load_motor_model()
+    before = {name: tensor.clone() for name, tensor in base.state_dict().items()}
+    reports = []
+    result = finetune(examples, method=method, job=Job(on_progress=reports.append))
+    changed = [name for name, tensor in result.model.state_dict().items() if not torch.equal(tensor, before[name])]
+    assert changed
+    assert all(name.startswith(LAYERS[method].name) for name in changed)
+    assert all(torch.equal(tensor, before[name]) for name, tensor in base.state_dict().items())
+    assert tuple(report.value for report in reports if report.value is not None) == result.losses
+    assert len(result.losses) == 20
+    assert result.after < result.before
+    assert gain(result.model, {SEED: unfamiliar}, method) > 1
+
+
+def test_a_better_model_is_adopted_and_going_back_is_one_step(tuned, unfamiliar, move):
+    assert keep(tuned, "my rig")
+    (saved,) = models.list_models()
+    assert (saved.name, saved.active, saved.base_hash) == ("my rig", True, load_motor_model().content_hash)
+    assert saved.path.stat().st_size < 200_000
+    loaded, in_memory = (identify(unfamiliar.capture, model) for model in (models.active_model(), tuned.model))
+    np.testing.assert_array_equal(loaded.table(move).iq_a, in_memory.table(move).iq_a)
+    assert (models.go_back(), models.active_model(), models.can_go_back()) == (None, None, False)
+
+
+def test_a_model_that_is_no_better_is_saved_but_not_adopted(tuned, examples):
+    assert not keep(replace(tuned, better=False), "mine")
+    assert keep(tuned, "mine")
+    assert not keep(replace(finetune(examples, epochs=1), better=True), "mine")
+    assert [(model.name, model.active) for model in models.list_models()] == [
+        ("mine", False),
+        ("mine 2", True),
+        ("mine 3", False),
+    ]
+    models.delete_model("mine 2")
+    assert models.active_model() is None
+
+
+def test_runs_that_teach_nothing_true_are_not_called_better(examples):
+    rng = np.random.default_rng(0)
+    scrambled = [
+        replace(example, run=replace(example.run, feedforward_a=example.run.feedforward_a * rng.uniform(1.5, 2)))
+        if index % 4 != 1
+        else example
+        for index, example in enumerate(examples)
+    ]
+    assert not finetune(scrambled, epochs=5).better
+
+
+def bare(log):
+    return Capture(log.time_s, log.velocity_rad_s, log.iq_a)
+
+
+def test_one_pair_of_bare_logs_teaches_a_drag_that_the_chirp_did_not_show(player, case, known, move):
+    player.rig = replace(case.rig, plant=case.rig.plant._replace(drag_nm_s2_rad2=case.rig.plant.drag_nm_s2_rad2 + 3))
+    (example,) = play_examples(player, known, 1, gains=design_pi(case.capture).gains, method="physics", first=1)
+    result = finetune([Example(bare(example.prompt), bare(example.run))], epochs=60)
+    assert result.better
+    assert "the end of the run" in result.sentence
+    assert gain(result.model, {SEED: replace(case, rig=player.rig)}, "icl") > 1.05
+
+
+def test_bare_logs_with_nothing_new_do_no_harm(player, case, known):
+    """Taken at their word, their noise at rest and their sampled current raise the error by a quarter."""
+    examples = play_examples(player, known, 4, gains=design_pi(case.capture).gains, method="physics")
+    result = finetune([replace(example, run=bare(example.run)) for example in examples])
+    assert gain(result.model, {SEED: case}, "icl") > 0.9
+
+
+def test_cancelling_leaves_the_saved_models_intact(tuned, examples, home):
+    keep(tuned, "mine")
+    files = {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+    job = Job(on_progress=lambda progress: progress.value and job.cancel.set())
+    with pytest.raises(Cancelled):
+        finetune(examples, job=job)
+    assert files == {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+
+
+def test_dying_in_mid_write_leaves_the_saved_models_intact(tuned, examples):
+    keep(tuned, "mine")
+    path, name = models.active_model(), save_example(examples[0])
+    saved = path.read_bytes()
+    arguments = ["finetune", "--example", name, "--epochs", "1", "--out", str(path)]
+    script = f"import os; os.fsync = lambda _: os._exit(9); from icl_core.cli.main import cli; cli({arguments!r})"
+    assert subprocess.run([sys.executable, "-c", script], check=False, capture_output=True).returncode == 9
+    assert path.read_bytes() == saved
+    assert [model.name for model in models.list_models()] == ["mine"]
+
+
+def test_the_bundled_model_is_never_overwritten(tuned, tmp_path, monkeypatch):
+    copy = tmp_path / "motor.safetensors"
+    copy.write_bytes(bundled_weights("motor").read_bytes())
+    monkeypatch.setattr("icl_core.workflow.finetune.bundled_weights", lambda _: copy)
+    with pytest.raises(InputError, match="never changed"):
+        tuned.save(copy)
+
+
+def test_bad_requests_are_refused(examples):
+    still = replace(examples[0].run, velocity_rad_s=np.zeros(len(examples[0].run)))
+    for given, options in (([], {}), (examples, {"method": "physics"}), (examples, {"epochs": 0})):
+        with pytest.raises(InputError):
+            finetune(given, **options)
+    with pytest.raises(CaptureError, match="never changes"):
+        finetune([replace(examples[0], run=still)])
+
+
+def test_collected_examples_fit_the_limits_and_are_saved(player, known):
+    player.limits = Limits(1.0, 100.0, (-0.1, 0.2))
+    collected = collect_examples(player, known, 3, name="axis")
+    assert list_examples() == [example.name for example in collected] == ["axis", "axis 2", "axis 3"]
+    for _, table, _ in player.played:
+        assert np.abs(table.velocity_rad_s).max() <= 1.0
+        assert np.ptp(table.position_rad) <= 0.3
+        assert table.position_rad[-1] == pytest.approx(0, abs=1e-3)
+    np.testing.assert_array_equal(load_example("axis 2").run.iq_a, collected[1].run.iq_a)
+    delete_example("axis")
+    with pytest.raises(InputError, match="axis 2, axis 3"):
+        load_example("axis")
+
+
+@pytest.mark.parametrize("name", ["", "../up", "a/b", ".hidden", "nul", "trailing.", "x" * 100, "line\n"])
+def test_names_that_are_no_plain_file_names_are_refused(name):
+    with pytest.raises(InputError, match="cannot name a file"):
+        EXAMPLES.new_path(name)
+
+
+def test_no_finetune_can_pass_for_the_bundled_model():
+    assert models.MODELS.new_path("Bundled").stem == "Bundled 2"
+
+
+def test_what_version_1_stored_still_opens(monkeypatch):
+    monkeypatch.setenv("ICLTUNE_HOME", str(FROZEN))
+    assert load_example("motor").run.gains.kp_a_s_rad > 0
+    assert [(model.name, model.method, model.active) for model in models.list_models()] == [("mine", "icl", True)]
+
+
+def test_a_newer_list_of_adopted_models_is_refused():
+    (models.MODELS.folder / "adopted.json").write_text(json.dumps({"version": 2}))
+    with pytest.raises(ModelError, match="newer icltune"):
+        models.active_model()
