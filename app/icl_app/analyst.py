@@ -13,11 +13,11 @@ from icl_app.workers import Task, Worker
 from icl_core.errors import IclError, InputError
 from icl_core.jobs import Job, Progress
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
-from icl_core.signals.moves import Move
-from icl_core.workflow.session import Session
+from icl_core.signals.moves import MOVES, Move, preset
 
 if TYPE_CHECKING:
     from icl_core.workflow.predict import Identification
+    from icl_core.workflow.session import Session
     from icl_core.workflow.trust import Uncovered
 
 T = TypeVar("T")
@@ -31,11 +31,11 @@ class Analysis:
     """An identification whose lazy parts are all computed, so that the GUI thread may read them."""
 
     identification: "Identification"
-    move_limits: Limits  # what a first move should stay inside
-    move_acceleration_rad_s2: float
+    first_moves: dict[str, Move]  # one of each kind, inside the limits and what the captures covered
+    top_speed_rad_s: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Prediction:
     profile: Profile
     tables: dict[str, FeedforwardTable]
@@ -45,18 +45,21 @@ class Prediction:
 
 
 def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | None) -> Analysis:
-    from icl_core.workflow.coverage import covered
+    from icl_core.workflow.coverage import covered, covered_points
     from icl_core.workflow.predict import identify
     from icl_core.workflow.simulated import identified_player
 
     identification = identify(captures, model)
     for part in ("physics", "learned", "validation", "model_hash"):
         getattr(identification, part)
-    return Analysis(identification, *covered(captures, limits or identified_player(identification).limits))
+    limits = limits or identified_player(identification).limits
+    bounds = covered(captures, limits)
+    moves = {kind: preset(kind, *bounds) for kind in MOVES} | {"points": covered_points(captures, limits)}
+    return Analysis(identification, moves, limits.max_speed_rad_s)
 
 
 def predict(
-    identification: "Identification", move: Move | Profile, session: Session | None, gains: PiGains | None
+    identification: "Identification", move: Move | Profile, session: "Session | None", gains: PiGains | None
 ) -> Prediction:
     from icl_core.workflow.simulated import pi_current
 
@@ -73,7 +76,7 @@ def predict(
     )
 
 
-def _misfit(table: FeedforwardTable, session: Session | None, gains: PiGains | None) -> str:
+def _misfit(table: FeedforwardTable, session: "Session | None", gains: PiGains | None) -> str:
     try:
         if session:
             session.preview(table, gains)

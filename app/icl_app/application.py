@@ -23,7 +23,10 @@ log = logging.getLogger(__name__)
 
 
 def run(application: QApplication, project: Path | None) -> int:
-    window = launch(application, project)
+    try:
+        window = launch(application, project)
+    except OSError as error:
+        sys.exit(f"Error: Cannot write {error.filename}: {error.strerror}. Set ICLTUNE_HOME to a writable folder.")
 
     def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         log.error("Unhandled", exc_info=(kind, error, trace))

@@ -165,7 +165,8 @@ class Document:
             case "gains":
                 return repr(self.chosen_gains)
             case "export":
-                return repr((self.view.export, self.view.rate_hz))
+                refined = self.refined_table
+                return repr((self.view.export, self.view.rate_hz, refined and zlib.crc32(refined.iq_a.tobytes())))
             case _:
                 return repr(project.limits)
 

@@ -68,7 +68,9 @@ class Units:
         if isinstance(move, Points):
             peak_rad_s = max(map(abs, move.velocity_rad_s))
             share = self.speed.rounded_down(peak_rad_s) / peak_rad_s
-            return replace(move, velocity_rad_s=tuple(share * speed for speed in move.velocity_rad_s))
+            return Points(
+                tuple(round(time_s, 3) for time_s in move.time_s), tuple(share * speed for speed in move.velocity_rad_s)
+            )
         sizes: dict[str, Any] = {
             each.name: self.of_quantity(each.quantity).rounded_down(getattr(move, each.name))
             for each in parameters(type(move))

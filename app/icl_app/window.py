@@ -14,7 +14,7 @@ from icl_app.menus import Menus
 from icl_app.pages.base import Page
 from icl_app.pages.connect import ConnectPage
 from icl_app.projects import Projects
-from icl_app.widgets.basics import Banner, column, panel, row
+from icl_app.widgets.basics import Banner, allow, column, panel, row
 from icl_app.widgets.footer import Footer
 from icl_app.widgets.sidebar import Sidebar, StepState
 from icl_app.widgets.status_strip import StatusStrip
@@ -31,7 +31,8 @@ class Window(QMainWindow):
     finished = Signal()
 
     def __init__(self) -> None:
-        super().__init__(acceptDrops=True)
+        super().__init__()
+        self.setAcceptDrops(True)
         self.bench = bench = Workbench(self)
         self.use_theme(bench.settings.text("theme", "system"))
         self.banner = Banner(closable=True)
@@ -72,8 +73,10 @@ class Window(QMainWindow):
             self.resize(min(SIZE[0], room.width()), min(SIZE[1], room.height()))
 
     def begin(self, project: Path | None) -> None:
+        self.page_at("connect").scan_ports()
         self.bench.analyst.warm_up()
         self.projects.begin(project)
+        self.bench.use_adopted_model()
 
     def page_at(self, key: str) -> Any:
         """Pages other than the first are built behind the window, or here if the user is quicker."""
@@ -93,7 +96,7 @@ class Window(QMainWindow):
 
     def _build_next_page(self) -> None:
         if key := next((key for key in self.sidebar.steps if key not in self.pages), None):
-            self.page_at(key)
+            self.page_at(key).ensurePolished()
             QTimer.singleShot(FRAME_MS, self, self._build_next_page)
         else:
             self.refresh()
@@ -125,9 +128,9 @@ class Window(QMainWindow):
             self.sidebar.steps[key].show_state(self._state_of(page))
         self.sidebar.show_units(bench.units.speed.name, has_lead=bool(bench.document.lead_m))
         self.sidebar.show_note(bench.analyst.note)
-        self.page.controls.setEnabled(activity is None)
+        allow(self.page.controls, "Wait for the work in progress." if activity else None)
         self.page.refresh()
-        self.footer.show_actions(self.page.next_actions(), activity and activity.progress)
+        self.footer.show_actions(self.page.next_actions(), activity.progress if activity else None)
         self.menus.refresh()
         self.setWindowTitle(f"{bench.document.name}[*] – icltune")
         self.setWindowModified(bench.document.has_unsaved_work)

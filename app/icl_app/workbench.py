@@ -3,7 +3,8 @@
 import logging
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, Signal
 
@@ -15,9 +16,11 @@ from icl_app.workers import Task, Worker
 from icl_core.errors import IclError
 from icl_core.files.recovery import Abandoned, Autosave
 from icl_core.jobs import Job, Progress
-from icl_core.signals.moves import MOVES, preset
+from icl_core.signals.moves import MOVES
 from icl_core.workflow import models
-from icl_core.workflow.session import Session
+
+if TYPE_CHECKING:
+    from icl_core.workflow.session import Session
 
 UNREAL = {"emulated", "simulated"}
 log = logging.getLogger(__name__)
@@ -43,7 +46,7 @@ class Workbench(QObject):
         self.document = Document()
         self.session: Session | None = None
         self.limits_edited = False  # the form differs from what the drive has been given
-        self.model = models.active_model()
+        self.model: Path | None = None  # the bundled one
         self.activity: Activity | None = None
         self.worker = Worker("job", self)
         self.saver = Worker("saver", self)
@@ -61,6 +64,14 @@ class Workbench(QObject):
 
     def use_unit(self, speed: str) -> None:
         self.settings.setValue("unit", speed)
+        self.refresh()
+
+    def use_adopted_model(self) -> None:
+        try:
+            self.model = models.active_model()
+        except IclError as error:
+            self.model = None
+            self.trouble.emit(error)
         self.refresh()
 
     def open(self, document: Document) -> None:
@@ -95,8 +106,9 @@ class Workbench(QObject):
 
     def refresh(self) -> None:
         self._derive()
+        self.analyst.proceed()  # works while the window draws
         self.changed.emit()
-        self.analyst.proceed()
+        self.analyst.proceed()  # for what the page has asked for
 
     def start(self, activity: Activity, task: Task[Any], *, needs_libraries: bool = True) -> None:
         """Only one job runs at a time, which also keeps finetuning from ever overlapping a motor run.
@@ -137,7 +149,7 @@ class Workbench(QObject):
         if self.session:
             self.session.stop()
 
-    def own(self, session: Session) -> Session:
+    def own(self, session: "Session") -> "Session":
         """For the worker that connects, so that the session is closed even if the window closes first."""
         self._opened = session
         return session
@@ -232,8 +244,7 @@ class Workbench(QObject):
             return
         project.model_hash = analysis.identification.model_hash
         if document.move is None and document.view.move in MOVES:
-            bounds = (analysis.move_limits, analysis.move_acceleration_rad_s2)
-            project.moves[document.view.move] = self.units.tidy(preset(document.view.move, *bounds))
+            project.moves[document.view.move] = self.units.tidy(analysis.first_moves[document.view.move])
         if (move := document.move) is None:
             self.prediction.forget()
             return

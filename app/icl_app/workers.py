@@ -16,7 +16,7 @@ from icl_core.jobs import Job, Progress
 from icl_core.signals import Samples
 
 T = TypeVar("T")
-DELIVERY_MS = 10
+DELIVERY_MS = 5
 log = logging.getLogger(__name__)
 
 

@@ -45,7 +45,7 @@ from icl_app.main import main
 from icl_app.window import Window
 
 def begin(window, project):
-    print(window.isVisible(), {"torch", "numba", "scipy", "pyqtgraph"} & sys.modules.keys())
+    print(window.isVisible(), {"torch", "numba", "scipy", "pyqtgraph", "pytrinamic"} & sys.modules.keys())
     signal.raise_signal(signal.SIGINT)
 
 Window.begin = begin

@@ -16,7 +16,7 @@ def test_a_real_drive_moves_only_after_limits_origin_and_a_click(user, plug_in):
     emulator = plug_in("slide", "uart")
     user.connect_port()
     assert not user.window.status.emulated.isVisible()
-    assert user.hint.startswith("State the maximum speed and the maximum current and the travel.")
+    assert user.hint.startswith("State the maximum speed, the maximum current and the travel.")
     user.press("rad/s")
     user.enter("Maximum speed", 40)
     user.enter("Maximum current", 2.5)

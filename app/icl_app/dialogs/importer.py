@@ -57,7 +57,8 @@ def read(path: Path, kind: Kind, options: ImportOptions, log: Log | None = None)
 
 class ImportDialog(QDialog):
     def __init__(self, parent: QWidget, path: Path, kind: Kind, first: Reading, shown_in: Units) -> None:
-        super().__init__(parent, windowTitle=f"Import {path.name}")
+        super().__init__(parent)
+        self.setWindowTitle(f"Import {path.name}")
         self._path, self._kind, self._units = path, kind, shown_in
         self.reading = first
         self.analyst = Analyst(self)
@@ -87,8 +88,9 @@ class ImportDialog(QDialog):
         self.import_button = button("Import", self.accept, "primary")
         self.form = self._form()
 
-        settings = column(card("Columns and units", self.form), None)
-        settings.itemAt(0).widget().setFixedWidth(380)
+        columns = card("Columns and units", self.form)
+        columns.setFixedWidth(380)
+        settings = column(columns, None)
         preview = column(self.message, self.plot)
         preview.setStretchFactor(self.plot, 1)
         self.summary = label(role="muted")
@@ -152,11 +154,11 @@ class ImportDialog(QDialog):
         on(self.motion_column.activated, motion)
         on(self.current_column.activated, lambda: {"current_column": self.current_column.value, "current_unit": None})
         for name, box in self._unit_boxes().items():
-            box.setLineEdit(QLineEdit(placeholderText="Choose…"))
+            box.setLineEdit(text := QLineEdit(placeholderText="Choose…"))
             box.setInsertPolicy(box.InsertPolicy.NoInsert)
             typed = partial(lambda name, box: {name: box.currentText().strip() or None}, name, box)
             on(box.activated, typed)
-            on(box.lineEdit().editingFinished, typed)
+            on(text.editingFinished, typed)
         on(self.start.edited, lambda: {"start_s": time(self.start)})
         on(self.end.edited, lambda: {"end_s": time(self.end)})
         on(self.lead.edited, lambda: {"lead_m": self.lead.si or None})
@@ -204,6 +206,7 @@ class ImportDialog(QDialog):
             self.form.setRowVisible(field, name in asked or getattr(options, name) is not None)
         self._show_columns()
         doubt = reading.problem or " ".join(f"{question.message}." for question in reading.questions)
+        doubt = doubt or (reading.log and reading.log.notice) or ""
         self.message.tell(doubt if len(doubt) < 420 else f"{doubt[:420]}…", "error" if reading.problem else "warning")
         allow(self.import_button, None if reading.signal else "Settle the message above first.")
         signal = reading.signal

@@ -20,7 +20,8 @@ SCALING_TIP = (
 
 class SetupDialog(QDialog):
     def __init__(self, parent: QWidget, setup: Setup, limits: Limits | None) -> None:
-        super().__init__(parent, windowTitle="Drive set-up")
+        super().__init__(parent)
+        self.setWindowTitle("Drive set-up")
         self.setup = self._found = setup
         self.limits: Limits | None = None  # those of a saved set-up, to offer in the form
         self._present_limits = limits
@@ -32,7 +33,8 @@ class SetupDialog(QDialog):
         self.counts = NumberField()
         self.scaling = NumberField(low=1, high=65535)
         self.shunt = NumberField(unit=MILLIOHMS, unset="not known")
-        self.name = QLineEdit(placeholderText="A name, to use it again", accessibleName="Name of the set-up")
+        self.name = QLineEdit(placeholderText="A name, to use it again")
+        self.name.setAccessibleName("Name of the set-up")
         self.delete_button = button("Delete", self._delete, tip="Delete this saved set-up.")
         self.apply_button = button("Apply to the drive", self._apply, "primary")
         self.message = Banner()

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QSpinBox
 
 from icl_app.application import launch
 from icl_app.document import EMULATED
-from icl_app.measuring.meter import memory_mb, metered
+from icl_app.measuring.meter import helpers_memory_mb, memory_mb, metered
 from icl_app.measuring.user import User
 from icl_app.pages.connect import OTHER_PORT
 from icl_app.widgets.plot import Plot
@@ -55,7 +55,7 @@ def bench_app(application: QApplication, folder: Path, runs: int, job: Job) -> d
 def _wizard(user: User, folder: Path, rows: Rows) -> float:
     """Returns the peak memory, with the driver's and the emulator's processes."""
     used_mb = [0.0]
-    with user.repeating(500, lambda: used_mb.append(memory_mb(with_helpers=True))):
+    with user.repeating(500, lambda: used_mb.append(memory_mb())):
         user.press("Connect", "Next: Capture")
         user.click("Capture")
         _watch_run(user, rows, "capture", user.page.signals, user.bench.document.view.chirp.duration_s)
@@ -79,7 +79,7 @@ def _wizard(user: User, folder: Path, rows: Rows) -> float:
             user.settle()
         user.will_answer(folder / "feedforward.csv")
         user.press("Next: Export", "Export…")
-    return max(used_mb)
+    return max(used_mb) + helpers_memory_mb()
 
 
 def _watch_run(user: User, rows: Rows, name: str, plot: Plot, duration_s: float) -> None:
@@ -163,7 +163,7 @@ def _many_runs(user: User, runs: int) -> dict[str, float]:
     user.go("compare")
     user.press("PI as found", "PI + physics")  # which leaves the model
     user.find(QSpinBox, "Repeats").setValue(RUNS_PER_COMPARISON)
-    used_mb = {}
+    used_mb: dict[int, float] = {}
     for done in range(RUNS_PER_COMPARISON, runs + 1, RUNS_PER_COMPARISON):
         user.press("Run again" if used_mb else "Run comparison")
         used_mb[done] = memory_mb()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import psutil
 from PySide6.QtCore import QEvent, QObject, Qt, QTimer
@@ -62,11 +62,11 @@ def metered(
     rows[name] = meter.finish()
 
 
-def memory_mb(*, with_helpers: bool = False) -> float:
-    """Resident memory. With the helper processes, libraries that they share count once for each."""
-    own = psutil.Process()
-    total = own.memory_info().rss
-    for helper in own.children() if with_helpers else ():
-        with suppress(psutil.NoSuchProcess):
-            total += helper.memory_info().rss
-    return float(total / MEGABYTE)
+def memory_mb() -> float:
+    """Resident, with the libraries."""
+    return psutil.Process().memory_info().rss / MEGABYTE
+
+
+def helpers_memory_mb() -> float:
+    """What the driver's and the emulator's processes add. Libraries that they share with the app count once."""
+    return sum(helper.memory_full_info().uss for helper in psutil.Process().children()) / MEGABYTE

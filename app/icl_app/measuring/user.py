@@ -72,7 +72,7 @@ class User:
         raise LookupError(f"There is no {name} on the {self.page.title} page. {self.page.banner.text}")
 
     def click(self, text: str) -> None:
-        self.find(QAbstractButton, text).click()  # type: ignore[type-abstract]
+        self.find(QAbstractButton, text).click()
 
     def press(self, *texts: str) -> None:
         """Click these in turn, each once the work of the one before is done."""

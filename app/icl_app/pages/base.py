@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QImage
@@ -23,7 +23,9 @@ from icl_core.jobs import Job, Progress
 from icl_core.signals import Capture, PiGains
 from icl_core.signals.methods import Run
 from icl_core.storage import replacing
-from icl_core.workflow.session import Session
+
+if TYPE_CHECKING:
+    from icl_core.workflow.session import Session
 
 T = TypeVar("T")
 SHOWN_NOTICES = 2
@@ -84,7 +86,7 @@ class Page(QWidget):
         return self.bench.document
 
     @property
-    def session(self) -> Session:
+    def session(self) -> "Session":
         if self.bench.session is None:
             raise DriveError("Connect a drive first.")
         return self.bench.session
@@ -191,7 +193,8 @@ def _write_image(picture: QImage, path: Path) -> None:
 
 
 def scrolling(layout: QLayout) -> QScrollArea:
-    area = QScrollArea(widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+    area = QScrollArea(widgetResizable=True)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     area.setWidget(panel(layout))
     return area

@@ -11,7 +11,7 @@ from icl_app.dialogs.files import ask_save
 from icl_app.pages.base import Page
 from icl_app.pages.importing import import_file
 from icl_app.units import HERTZ, PERCENT, SECONDS, Unit, Units
-from icl_app.widgets.basics import Banner, Choice, Facts, Form, allow, button, card, column, label, say
+from icl_app.widgets.basics import Banner, Choice, Facts, Form, Tone, allow, button, card, column, label, say
 from icl_app.widgets.check_list import CheckList
 from icl_app.widgets.footer import Action
 from icl_app.widgets.number import NumberField
@@ -33,6 +33,7 @@ CHIRPS = {ChirpOptions(): "Standard sweep", PAPER_CHIRP: "The paper's sweep (17 
 CAPTURE_FORMATS = {".csv": "CSV", ".mat": "MATLAB", ".npz": "NumPy", ".json": "JSON"}
 NO_CAPTURE = "Nothing is captured yet.\nConnect a drive and capture a chirp, or import a log."
 TOGETHER = "The model reads the ticked captures together. They must be of one machine."
+GRADE_TONES: dict[str, Tone] = {"good": "good", "fair": "warning", "poor": "error"}
 INK = colour("icl")
 
 
@@ -222,16 +223,15 @@ class CapturePage(Page):
             self.grade.tell("This capture is from another drive or set-up than the one now connected.", "warning")
         else:
             text = "\n".join([diagnosis.grade.summary, *(f"•  {warning}" for warning in diagnosis.grade.warnings)])
-            self.grade.tell(
-                self.bench.units.restate(text),
-                {"good": "good", "fair": "warning", "poor": "error"}[diagnosis.grade.level],
-            )
+            self.grade.tell(self.bench.units.restate(text), GRADE_TONES[diagnosis.grade.level])
         if self.tabs.currentWidget() is self.bode:
-            self._show_response(diagnosis and diagnosis.response, source, capture.effort_unit if capture else "A")
+            self._show_response(
+                diagnosis.response if diagnosis else None, source, capture.effort_unit if capture else "A"
+            )
         if self.tabs.currentWidget() is self.friction:
             analysis = self.bench.analysis.value
             self.friction.placeholder.setText(self.bench.why_no_analysis() or "")
-            show_friction(self.friction, analysis and analysis.identification, self.bench.units)
+            show_friction(self.friction, analysis.identification if analysis else None, self.bench.units)
 
     def _show_response(self, response: FrequencyResponse | None, source: str, effort_unit: str) -> None:
         self.bode.set_axes(

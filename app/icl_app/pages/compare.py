@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QCheckBox, QSpinBox
+from PySide6.QtWidgets import QSpinBox
 
 from icl_app.analyst import Derived
 from icl_app.pages.playing import PlayingPage
 from icl_app.units import MILLISECONDS, Unit
-from icl_app.widgets.basics import Banner, Choice, Form, allow, card, column, label, panel, say
+from icl_app.widgets.basics import Banner, Choice, Form, allow, card, check_box, column, label, panel, say
 from icl_app.widgets.footer import Action
 from icl_app.widgets.legend import swatch
 from icl_app.widgets.sidebar import StepState
@@ -47,9 +47,8 @@ class ComparePage(PlayingPage):
         super().__init__(bench, EMPTY)
         self.methods = {}
         for method, tip in METHODS.items():
-            box = self.methods[method] = QCheckBox(methods.label(method), checked=method in TICKED_AT_FIRST)
+            box = self.methods[method] = check_box(methods.label(method), tip, checked=method in TICKED_AT_FIRST)
             box.setIcon(swatch(methods.colour(method)))
-            box.setProperty("tip", tip)
             box.clicked.connect(bench.refresh)
         self.where = Choice()
         self.repeats = QSpinBox(minimum=1, maximum=100, value=3)

@@ -2,15 +2,30 @@
 
 from dataclasses import asdict
 from functools import partial
+from typing import TYPE_CHECKING
 
-from PySide6.QtWidgets import QCheckBox, QLineEdit, QStackedLayout
+from PySide6.QtWidgets import QLineEdit, QMessageBox, QStackedLayout
 
 from icl_app.dialogs.files import ask_save
+from icl_app.dialogs.question import ask
 from icl_app.dialogs.setup import SetupDialog
 from icl_app.document import EMULATED, RIGS, device_name, rig_of
 from icl_app.pages.base import Page, scrolling
 from icl_app.units import LINEAR
-from icl_app.widgets.basics import Banner, Choice, Facts, Form, allow, button, card, column, explain, label
+from icl_app.widgets.basics import (
+    Banner,
+    Choice,
+    Facts,
+    Form,
+    allow,
+    button,
+    card,
+    check_box,
+    column,
+    label,
+    panel,
+    row,
+)
 from icl_app.widgets.footer import Action
 from icl_app.widgets.limits_form import LimitsForm
 from icl_app.widgets.sidebar import StepState
@@ -20,7 +35,9 @@ from icl_core.drive.setup import Setup
 from icl_core.errors import InputError
 from icl_core.jobs import Job
 from icl_core.signals import Limits
-from icl_core.workflow.session import PortInfo, Session, connect, connect_emulated, list_ports
+
+if TYPE_CHECKING:
+    from icl_core.workflow.session import PortInfo, Session
 
 LINKS = {"uart": "Direct UART", "bridge-v3": "Landungsbruecke v3", "bridge-v1": "Landungsbruecke v1"}
 BAUD_RATES = (9600, 19200, 38400, 57600, 115200, 230400, 460800, 921600, 1000000)
@@ -41,6 +58,12 @@ CHECK_EXPLAINED = (
 )
 
 
+def _list_ports() -> "list[PortInfo]":
+    from icl_core.workflow.session import list_ports  # pytrinamic loads here, behind the window
+
+    return list_ports()
+
+
 class ConnectPage(Page):
     key, title = "connect", "Connect"
     purpose = "Choose a drive, and state what the machine may do."
@@ -50,8 +73,8 @@ class ConnectPage(Page):
         self.device, self.link = Choice(), Choice(LINKS)
         self.port = QLineEdit(bench.settings.text("port"), placeholderText="COM7 or /dev/ttyACM0")
         self.baud = Choice({rate: str(rate) for rate in BAUD_RATES})
-        self.realtime = QCheckBox("Run in real time", checked=bench.settings.text("realtime") != "no")
-        explain(self.realtime, "Without this, the emulator runs on a virtual clock, as fast as the computer can.")
+        tip = "Without this, the emulator runs on a virtual clock, as fast as the computer can."
+        self.realtime = check_box("Run in real time", tip, checked=bench.settings.text("realtime") != "no")
         self.rescan = button("Rescan", self.scan_ports, "quiet", tip="Look for serial ports again.")
         self.disconnect_button = button(
             "Disconnect", bench.disconnect_drive, tip="Switch off, and restore the chip's settings."
@@ -65,8 +88,10 @@ class ConnectPage(Page):
         self.device.setAccessibleName("Device")
 
         self.limits = LimitsForm()
-        self.origin_button = button("Set the origin here", self.confirm_origin, tip="Travel counts from this position.")
-        self._limits_card = card("Limits", self.limits, self.origin_button)
+        self.origin_button = button("Set origin…", self.move_origin, tip="Count the travel from the present position.")
+        self.home_button = button("Go to origin", self.return_to_origin, tip="The motor moves there slowly.")
+        self._origin_row = panel(row(self.origin_button, self.home_button, gap=6))
+        self._limits_card = card("Limits", self.limits, self._origin_row)
 
         self.setup_facts, self.setup_notes = Facts(SETUP_TIPS, wide=True), Banner()
         self.correct_button = button(
@@ -106,7 +131,6 @@ class ConnectPage(Page):
         self.port.textEdited.connect(bench.refresh)
         self.limits.edited.connect(self._limits_edited)
         self._ports = bench.analyst.derived()
-        self.scan_ports()
 
     def state(self) -> StepState:
         session = self.bench.session
@@ -175,17 +199,18 @@ class ConnectPage(Page):
         ):
             self._device_form.setRowVisible(field, shown)
         for control in (self.device, self.port, self.baud, self.link, self.realtime, self.rescan):
-            allow(control, session and "Disconnect first.")
+            allow(control, "Disconnect first." if session else None)
         self.disconnect_button.setVisible(session is not None)
         self._limits_card.setVisible(session is not None)
         self._views.setCurrentIndex(0 if session is None else 1)
         if session is not None:
             self._show_session(session)
 
-    def _show_session(self, session: Session) -> None:
-        busy = self.bench.activity and "Wait for the work in progress."
+    def _show_session(self, session: "Session") -> None:
+        busy = "Wait for the work in progress." if self.bench.activity else None
         self.limits.use_unit(self.bench.units.speed.name)
-        self.origin_button.setVisible(session.has_limits and session.limits.travel_rad is not None)
+        self._origin_row.setVisible(bool(session.has_limits and session.limits.travel_rad and not session.needs_origin))
+        allow(self.home_button, self.bench.why_not_move())
         info, report = session.info, session.report
         self.setup_facts.show_rows(info.rows())
         self.setup_notes.tell("\n".join((*info.problems, *info.warnings)), "error" if info.problems else "warning")
@@ -211,10 +236,10 @@ class ConnectPage(Page):
             self.device.choose(self.document.project.device)
 
     def scan_ports(self) -> None:
-        self._ports.want(object(), list_ports)
+        self._ports.want(object(), _list_ports)
         self.bench.analyst.proceed()
 
-    def _offer_devices(self, ports: list[PortInfo]) -> None:
+    def _offer_devices(self, ports: "list[PortInfo]") -> None:
         emulators = {EMULATED + rig: f"Emulator: {name}" for rig, name in RIGS.items()}
         found = {
             port.device: f"{port.device}: {'Landungsbruecke' if port.is_bridge else port.description}" for port in ports
@@ -236,7 +261,9 @@ class ConnectPage(Page):
             self.bench.settings.setValue(key, value)
         rig, lost, self.bench.session = rig_of(device), self.bench.session, None
 
-        def work(job: Job) -> Session:
+        def work(job: Job) -> "Session":
+            from icl_core.workflow.session import connect, connect_emulated
+
             if lost:
                 lost.close()
             session = (
@@ -246,7 +273,7 @@ class ConnectPage(Page):
 
         self.start("Connecting", work, partial(self._connected, device), needs_libraries=bool(rig) and not realtime)
 
-    def _connected(self, device: str, session: Session) -> None:
+    def _connected(self, device: str, session: "Session") -> None:
         project = self.document.project
         same_machine = bool(project.device) and rig_of(project.device) == rig_of(device)
         earlier_setup, earlier_limits = (project.setup, project.limits) if same_machine else ({}, None)
@@ -262,7 +289,7 @@ class ConnectPage(Page):
         elif rig_of(device) and not session.info.problems:
             self.check()
 
-    def _adopt(self, session: Session) -> None:
+    def _adopt(self, session: "Session") -> None:
         project = self.document.project
         project.setup = asdict(session.info.setup)
         project.limits = session.limits if session.has_limits else project.limits
@@ -316,6 +343,16 @@ class ConnectPage(Page):
         session = self.session
         self.start("Setting the origin", lambda _: session.confirm_origin(), needs_libraries=False)
 
+    def move_origin(self) -> None:
+        buttons = QMessageBox.StandardButton
+        question = "Count the travel from the present position? Both of its ends move with the origin."
+        if ask(self, question, buttons.Yes | buttons.Cancel) == buttons.Yes:
+            self.confirm_origin()
+
+    def return_to_origin(self) -> None:
+        session = self.session
+        self.start("Going to the origin", lambda job: session.return_to_origin(job=job), moves=True)
+
     def check(self) -> None:
         session = self.session
         self.start(
@@ -325,7 +362,7 @@ class ConnectPage(Page):
             moves=True,
         )
 
-    def _checked(self, session: Session) -> None:
+    def _checked(self, session: "Session") -> None:
         self.banner.clear()  # the check's card repeats its notices
         self._adopt(session)
 

@@ -181,7 +181,7 @@ class ExportPage(PlayingPage):
     def _show_table(self, method: str) -> None:
         bench, analysis, prediction = self.bench, self.bench.analysis.value, self.bench.prediction.value
         if analysis and prediction:
-            move = self.document.refined_table if method == "refined" else prediction.profile
+            move = (self.document.refined_table if method == "refined" else None) or prediction.profile
             inputs = (analysis.identification, move, method, self.rate_hz)
             self._shipment.want(inputs, partial(prepare, *inputs))
         else:
@@ -226,7 +226,7 @@ class ExportPage(PlayingPage):
         self.verdict.clear()
         self.warnings.clear()
         self.friction.placeholder.setText(self.bench.why_no_analysis() or "")
-        show_friction(self.friction, analysis and analysis.identification, self.bench.units)
+        show_friction(self.friction, analysis.identification if analysis else None, self.bench.units)
         self.facts.show_rows(
             analysis.identification.learned.rows(self.document.prompt[0].effort_unit) if analysis else []
         )
@@ -253,13 +253,18 @@ class ExportPage(PlayingPage):
             return
         known, gains, inputs = self.identification, document.chosen_gains, document.input_files
         if shipment and is_table:
-            more = {
-                "rate_hz": self.rate_hz,
-                "runs": self._compared(),
-                "limits": document.project.limits,
-                "notes": document.project.notes,
-            }
-            write = partial(export, path, shipment.source, identification=known, gains=gains, inputs=inputs, **more)
+            write = partial(
+                export,
+                path,
+                shipment.source,
+                identification=known,
+                rate_hz=self.rate_hz,
+                runs=self._compared(),
+                limits=document.project.limits,
+                gains=gains,
+                notes=document.project.notes,
+                inputs=inputs,
+            )
         else:
             write = partial(export_coefficients, path, known, gains=gains, inputs=inputs)
         made_from = document.inputs(("captures", "move", "model") if is_table else ("captures", "model"))

@@ -206,7 +206,7 @@ class FinetunePage(PlayingPage):
             sentence, adopted = outcome
             ending = "It is now in use." if adopted else "It is saved, but not in use."
             self.verdict.tell(self.bench.units.restate(f"{sentence} {ending}"), "good" if adopted else "warning")
-            self.bench.model = models.active_model()
+            self.bench.use_adopted_model()
 
         self.start("Reading the examples", work, finished, progress=progress)
 
@@ -214,10 +214,9 @@ class FinetunePage(PlayingPage):
         self.verdict.clear()
         try:
             change()
-            self.bench.model = models.active_model()
         except IclError as error:
             self.banner.tell(str(error), "error")
-        self.bench.refresh()
+        self.bench.use_adopted_model()
 
     def delete_example(self) -> None:
         if (name := self.examples.current) and self._confirm_deleting("example", name):

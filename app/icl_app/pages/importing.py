@@ -9,6 +9,7 @@ from icl_app.dialogs.importer import ImportDialog, Kind, Reading, read
 from icl_app.pages.base import Page
 from icl_core.files.log import LOG_SUFFIXES
 from icl_core.files.options import ImportOptions
+from icl_core.jobs import Job
 
 
 def import_file(
@@ -34,4 +35,9 @@ def import_file(
         dialog.finished.connect(dialog.deleteLater)
         dialog.open()
 
-    page.start(f"Reading {file.name}", lambda _: read(file, kind, ImportOptions()), settle, needs_libraries=False)
+    def work(job: Job) -> Reading:
+        reading = read(file, kind, ImportOptions())
+        job.report(f"Reading {file.name}")  # heeds Cancel
+        return reading
+
+    page.start(f"Reading {file.name}", work, settle, needs_libraries=False)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from PySide6.QtWidgets import QCheckBox
 
 from icl_app.pages.base import Page
-from icl_app.widgets.basics import explain
+from icl_app.widgets.basics import check_box
 from icl_app.widgets.tracking import Recording, TrackingPlot
 from icl_app.workbench import Workbench
 from icl_core.errors import InputError
@@ -45,8 +45,7 @@ class PlayingPage(Page):
         return self.bench.why_not_play() or self.bench.why_no_prediction() or misfit or None
 
     def gains_box(self) -> QCheckBox:
-        box = QCheckBox("Use the well-tuned gains")
-        explain(box, GAINS_TIP)
+        box = check_box("Use the well-tuned gains", GAINS_TIP)
         box.clicked.connect(self._use_tuned_gains)
         return box
 

@@ -60,6 +60,7 @@ class PredictPage(Page):
         self._controls = column(self._move_card, self._learned_card, None)
         self.arrange([self._controls], body)
 
+        self._drawn: object = None
         self.kind.activated.connect(self._choose_kind)
         self.editor.edited.connect(self._set_move)
         self.editor.refused.connect(self._refuse)
@@ -94,12 +95,8 @@ class PredictPage(Page):
         analysis, prediction, limits = bench.analysis.latest, bench.prediction.latest, self.document.project.limits
         self.kind.choose(view.move)
         from_file = view.move == FILE_MOVE or isinstance(move, Profile)
-        top_speed_rad_s = limits or (analysis and analysis.move_limits) or None
-        self.editor.show_move(
-            None if isinstance(move, Profile) else move,
-            bench.units,
-            top_speed_rad_s.max_speed_rad_s if top_speed_rad_s else 1.0,
-        )
+        top_speed_rad_s = analysis.top_speed_rad_s if analysis else 1.0
+        self.editor.show_move(None if isinstance(move, Profile) else move, bench.units, top_speed_rad_s)
         self.editor.setVisible(move is not None and not from_file)
         tall = self.editor.points.isVisibleTo(self)
         self._move_layout.setStretchFactor(self.editor, int(tall))
@@ -123,8 +120,9 @@ class PredictPage(Page):
             self.plot.draw([])
             self.warnings.clear()
             say(self.summary, "")
-        else:
+        elif self._drawn != (prediction, bench.units, limits):  # an edit alone redraws nothing, so a drag stays smooth
             self._show_prediction(prediction)
+        self._drawn = (prediction, bench.units, limits)
 
     def _show_prediction(self, prediction: Prediction) -> None:
         units, limits = self.bench.units, self.document.project.limits
@@ -133,8 +131,8 @@ class PredictPage(Page):
         self.plot.set_axes(velocity=("Velocity", units.speed), travel=("Travel", units.distance), current=axis)
         position_rad = profile.position_rad
         traces = [
-            Trace("velocity", "Target", colour("target"), profile.time_s, profile.velocity_rad_s, "bold"),
-            Trace("travel", "Target", colour("target"), profile.time_s, position_rad, "bold"),
+            Trace("velocity", "Target", colour("target"), profile.time_s, profile.velocity_rad_s),
+            Trace("travel", "Target", colour("target"), profile.time_s, position_rad),
         ]
         if pi := prediction.pi_alone:
             traces.append(Trace("current", "PI alone · simulated", colour("pi"), pi.time_s, pi.iq_a))
@@ -156,6 +154,8 @@ class PredictPage(Page):
             traces, lines, {"Beyond the capture": [span for each in prediction.uncovered for span in each.spans_s]}
         )
         peak = axis[1].text(float(abs(model.iq_a).max()))
+        if limits and model.effort_unit == "A":
+            peak += f" of {limits.max_current_a:g}"
         travel = units.distance.text(float(position_rad.max() - position_rad.min()))
         say(self.summary, f"{profile.duration_s:.3g} s  ·  travel {travel}  ·  peak {peak}")
         misfits = [prediction.misfit] if prediction.misfit else []

@@ -46,7 +46,7 @@ def propose(
         design = design_pi(captures, phase_margin_deg=phase_deg, gain_margin_db=gain_db)
         sentence = f"{design.sentence} They have not been tried on a machine."
         gains = {"pi": captures[0].gains, "pi-tuned": design.gains}
-        table = move and FeedforwardTable.without_feedforward(move)
+        table = FeedforwardTable.without_feedforward(move) if move else None
         runs = [Run(method, table, pi_current(known, table, each)) for method, each in gains.items() if each and table]
     else:
         tuning = tune(session, captures, phase_margin_deg=phase_deg, gain_margin_db=gain_db, job=job)

@@ -8,6 +8,7 @@ from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
+    QCheckBox,
     QComboBox,
     QFormLayout,
     QFrame,
@@ -42,6 +43,14 @@ def button(text: str, clicked: Callable[[], object], role: str = "", *, tip: str
     widget.setProperty("role", role)
     widget.setProperty("tip", tip)
     widget.clicked.connect(lambda: clicked())
+    explain(widget, tip)
+    return widget
+
+
+def check_box(text: str, tip: str = "", *, checked: bool = False) -> QCheckBox:
+    widget = QCheckBox(text)
+    widget.setChecked(checked)
+    widget.setProperty("tip", tip)
     explain(widget, tip)
     return widget
 
@@ -93,7 +102,8 @@ def column(*parts: Part, gap: int = GAP) -> QVBoxLayout:
 
 
 def panel(layout: QLayout, name: str = "") -> QFrame:
-    frame = QFrame(objectName=name)
+    frame = QFrame()
+    frame.setObjectName(name)
     frame.setLayout(layout)
     return frame
 
@@ -123,7 +133,8 @@ class Choice(QComboBox):
     """A combo box of values and their labels. Connect to `activated`: only the user triggers that."""
 
     def __init__(self, options: Mapping[Any, str] | None = None) -> None:
-        super().__init__(minimumContentsLength=6, focusPolicy=Qt.FocusPolicy.StrongFocus)
+        super().__init__(minimumContentsLength=6)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self._options: dict[Any, str] = {}
@@ -191,7 +202,8 @@ class Banner(QFrame):
     """A message in place, with an optional button for the next step. Hidden while it has nothing to say."""
 
     def __init__(self, *, closable: bool = False) -> None:
-        super().__init__(objectName="banner")
+        super().__init__()
+        self.setObjectName("banner")
         self._text = label(wrap=True)
         self._text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._remedy: Callable[[], object] | None = None

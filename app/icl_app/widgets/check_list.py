@@ -11,7 +11,8 @@ class CheckList(QListWidget):
     selected = Signal()
 
     def __init__(self, name: str, most_rows: int) -> None:
-        super().__init__(accessibleName=name)
+        super().__init__()
+        self.setAccessibleName(name)
         self._most_rows = most_rows
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)

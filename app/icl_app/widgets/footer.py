@@ -29,7 +29,8 @@ class ActionButton(QPushButton):
 
 class Footer(QFrame):
     def __init__(self, cancel: Callable[[], None]) -> None:
-        super().__init__(objectName="footer")
+        super().__init__()
+        self.setObjectName("footer")
         self._actions: list[Action] = []
         self.hint = label(role="muted", wrap=True)
         self.bar = QProgressBar(textVisible=False)

@@ -54,7 +54,9 @@ class Legend(QWidget):
         self._flow()
 
     def _entry(self, name: str) -> QPushButton:
-        entry = QPushButton(name.replace("&", "&&"), self, checkable=True, checked=True, autoDefault=False)
+        entry = QPushButton(name.replace("&", "&&"), self, autoDefault=False)
+        entry.setCheckable(True)
+        entry.setChecked(True)
         entry.setProperty("role", "legend")
         entry.setIconSize(SWATCH)
         explain(entry, "Show or hide this trace.")

@@ -1,10 +1,10 @@
 """The limits that the user states before anything moves."""
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QWidget
+from PySide6.QtWidgets import QWidget
 
 from icl_app.units import AMPERES, LINEAR, MILLIMETRES, Units
-from icl_app.widgets.basics import Choice, Form, explain
+from icl_app.widgets.basics import Choice, Form, check_box
 from icl_app.widgets.number import LARGEST, NumberField
 from icl_core.errors import InputError
 from icl_core.signals import Limits
@@ -23,8 +23,8 @@ class LimitsForm(QWidget):
         self.travel = Choice({None: NOT_STATED, "unlimited": "Unlimited", "limited": "Limited"})
         self.lowest = NumberField(low=-LARGEST, high=0.0)
         self.highest = NumberField()
-        self.can_fall = QCheckBox("The load can fall")
-        explain(self.can_fall, "Such a load needs a brake, which must pass a holding test before anything else runs.")
+        tip = "Such a load needs a brake, which must pass a holding test before anything else runs."
+        self.can_fall = check_box("The load can fall", tip)
         self._lead_m = 0.0
         self._speed_unit = "rpm"
 
@@ -52,7 +52,8 @@ class LimitsForm(QWidget):
     def limits(self) -> Limits:
         missing = {"maximum speed": self.speed.si, "maximum current": self.current.si, "travel": self.travel.value}
         if names := [name for name, value in missing.items() if not value]:
-            raise InputError(f"State the {' and the '.join(names)}. Nothing moves until you have.")
+            listed = " and the ".join(filter(None, [", the ".join(names[:-1]), names[-1]]))
+            raise InputError(f"State the {listed}. Nothing moves until you have.")
         travel_rad = (self.lowest.si, self.highest.si) if self.travel.value == "limited" else None
         return Limits(self.speed.si, self.current.si, travel_rad, self.lead.si or None, self.can_fall.isChecked())
 

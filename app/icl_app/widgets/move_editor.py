@@ -28,7 +28,9 @@ class ShapeForm(QWidget):
         self.fields: dict[str, NumberField | QCheckBox] = {}
         self._parameters = {each.name: each for move in MOVES.values() for each in parameters(move)}
         self._top_speed_rad_s = 1.0
-        self.slider = QSlider(Qt.Orientation.Horizontal, minimum=1, maximum=SLIDER_STEPS, accessibleName="Speed")
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.slider.setRange(1, SLIDER_STEPS)
+        self.slider.setAccessibleName("Speed")
         explain(self.slider, "Drag to change the speed. The prediction follows.")
         self.slider.valueChanged.connect(self._dragged)
         last = ("rest_s", "and_back")
@@ -74,7 +76,10 @@ class PointsTable(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.table = QTableWidget(0, 2, accessibleName="Points of the move", tabKeyNavigation=False, minimumHeight=110)
+        self.table = QTableWidget(0, 2)
+        self.table.setAccessibleName("Points of the move")
+        self.table.setTabKeyNavigation(False)
+        self.table.setMinimumHeight(110)
         self.table.verticalHeader().hide()
         self.table.verticalHeader().setDefaultSectionSize(ROW_HEIGHT)
         self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)

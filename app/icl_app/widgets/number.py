@@ -21,7 +21,9 @@ class NumberField(QDoubleSpinBox):
         self, si: float = 0.0, unit: Unit = PLAIN, *, low: float = 0.0, high: float = LARGEST, unset: str = ""
     ) -> None:
         """With `unset`, the lowest value stands for "none" and shows that text."""
-        super().__init__(decimals=9, keyboardTracking=False, specialValueText=unset)
+        super().__init__(decimals=9)
+        self.setKeyboardTracking(False)
+        self.setSpecialValueText(unset)
         self.setStepType(QAbstractSpinBox.StepType.AdaptiveDecimalStepType)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
@@ -68,7 +70,7 @@ class NumberField(QDoubleSpinBox):
             return self.value()  # leaving the field must not round it
         return self._number(text)
 
-    def validate(self, text: str, position: int) -> object:
+    def validate(self, text: str, position: int) -> tuple[QValidator.State, str, int]:
         try:
             number = self.valueFromText(text)
         except ValueError:

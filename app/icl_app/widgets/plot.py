@@ -38,7 +38,8 @@ class Plot(QFrame):
 
         A `counted` x axis has only whole numbers.
         """
-        super().__init__(objectName="card")
+        super().__init__()
+        self.setObjectName("card")
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.view = pg.GraphicsLayoutWidget()
         self.view.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -65,7 +66,8 @@ class Plot(QFrame):
         self.legend.toggled.connect(self._refit)
         self.fit_button = button("Fit", self.fit, "quiet", tip="Show everything again. Drag to pan, scroll to zoom.")
         self.save_button = button("Save image…", lambda: self.save_requested.emit(self.image().toImage()), "quiet")
-        self.readout = QLabel(self.view, objectName="card", textFormat=Qt.TextFormat.RichText, margin=7)
+        self.readout = QLabel(self.view, textFormat=Qt.TextFormat.RichText, margin=7)
+        self.readout.setObjectName("card")
         self.readout.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.readout.hide()
         self.view.scene().sigMouseMoved.connect(self.point_at)
@@ -118,7 +120,7 @@ class Plot(QFrame):
         self.legend.show_entries({trace.name: trace.colour for trace in traces} | dict.fromkeys(shaded, SHADE))
         for key, each in self.rows.items():
             each.show_traces([trace for trace in traces if trace.row == key])
-            each.show_limits([limit.y for limit in limits if limit.row == key])
+            each.limits = [limit.y for limit in limits if limit.row == key]
         self._pages.setCurrentIndex(1 if traces else 0)
         if not traces:
             return

@@ -51,7 +51,8 @@ class Row:
         self.traces: dict[str, Trace] = {}
         self._curves: dict[str, Any] = {}
         self._band = QGraphicsPathItem()
-        self._limits: list[Any] = []
+        self.limits: list[float] = []
+        self._lines: list[Any] = []
         self._spans: list[Any] = []
         self.cursor = pg.InfiniteLine(angle=90)
         self.cursor.hide()
@@ -89,7 +90,7 @@ class Row:
             axis.setTickPen(colours.disabled)
             axis.setTextPen(colours.muted)
         self.cursor.setPen(colours.muted)
-        for line in self._limits:
+        for line in self._lines:
             self._style_limit(line)
 
     def show_traces(self, traces: Sequence[Trace]) -> None:
@@ -116,15 +117,17 @@ class Row:
         if banded is not None and banded.spread is not None:
             self._show_band(banded, banded.spread)
 
-    def show_limits(self, levels: Sequence[float]) -> None:
-        while len(self._limits) < len(levels):
-            self._limits.append(pg.InfiniteLine(angle=0, label="limit", labelOpts={"position": 0.975}))
-            self._limits[-1].label.setFont(self.item.getAxis("left").label.font())
-            self._style_limit(self._limits[-1])
-            self.item.addItem(self._limits[-1], ignoreBounds=True)
-        for index, line in enumerate(self._limits):
-            line.setVisible(index < len(levels))
-            line.setValue(levels[index] if index < len(levels) else 0)
+    def _show_limits(self, levels: Sequence[float]) -> None:
+        """Even a hidden line costs time in every frame, so only those in view exist."""
+        while len(self._lines) > len(levels):
+            self.item.removeItem(self._lines.pop())
+        while len(self._lines) < len(levels):
+            self._lines.append(pg.InfiniteLine(angle=0, label="limit", labelOpts={"position": 0.975}))
+            self._lines[-1].label.setFont(self.item.getAxis("left").label.font())
+            self._style_limit(self._lines[-1])
+            self.item.addItem(self._lines[-1], ignoreBounds=True)
+        for line, level in zip(self._lines, levels, strict=True):
+            line.setValue(level)
 
     def show_spans(self, spans: Sequence[Sequence[float]]) -> None:
         if len(spans) > MAX_SPANS:
@@ -144,7 +147,8 @@ class Row:
             return
         low, high = min(ends + [0.0] * self.from_zero), max(ends)
         reach = LIMIT_REACH * max(abs(low), abs(high))
-        near = [line.value() for line in self._limits if line.isVisible() and abs(line.value()) <= reach]
+        near = [level for level in self.limits if abs(level) <= reach]
+        self._show_limits(near)
         low, high = min([low, *near]), max([high, *near])
         margin = HEADROOM * (high - low) or HEADROOM * abs(high) or self.unit.si
         if only_grow:

@@ -28,7 +28,8 @@ class StepState:
 
 class StepButton(QAbstractButton):
     def __init__(self, mark: str, title: str) -> None:
-        super().__init__(text=title, checkable=True, focusPolicy=Qt.FocusPolicy.TabFocus)
+        super().__init__(text=title, checkable=True)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_Hover)
         self._mark = mark
         self.state = StepState("waiting", "")
@@ -84,7 +85,8 @@ class StepButton(QAbstractButton):
 
 class Sidebar(QFrame):
     def __init__(self, show_page: Callable[[str], None], use_unit: Callable[[str], None]) -> None:
-        super().__init__(objectName="sidebar")
+        super().__init__()
+        self.setObjectName("sidebar")
         self.steps = {key: StepButton(str(number), title) for number, (key, title) in enumerate(STEPS.items(), 1)}
         self.steps |= {key: StepButton("+", title) for key, title in EXTRAS.items()}
         self.units = {

@@ -1,13 +1,16 @@
 """What is always in view: the device, the motor, the supply, faults and Stop."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QLabel, QSizePolicy
 
 from icl_app.units import Units
 from icl_app.widgets.basics import button, explain, label, row, say
-from icl_core.workflow.session import Session
+
+if TYPE_CHECKING:
+    from icl_core.workflow.session import Session
 
 STOP_TIP = "Stop the motor and switch it off (Esc). A software stop is no emergency stop."
 
@@ -21,7 +24,8 @@ def chip(tip: str) -> QLabel:
 
 class StatusStrip(QFrame):
     def __init__(self, stop: Callable[[], None]) -> None:
-        super().__init__(objectName="statusStrip")
+        super().__init__()
+        self.setObjectName("statusStrip")
         self.device = label(role="heading")
         self.device.setMaximumWidth(260)
         self.emulated = chip("No hardware is involved: the chip and the machine are simulated.")
@@ -41,7 +45,7 @@ class StatusStrip(QFrame):
         self.setLayout(layout)
         self.setFixedHeight(56)
 
-    def show_status(self, device: str, session: Session | None, units: Units) -> None:
+    def show_status(self, device: str, session: "Session | None", units: Units) -> None:
         self.device.setText(device if session else "No drive connected")
         say(self.emulated, "Emulated" if session and session.source != "measured" else "", "info")
         if session is None:

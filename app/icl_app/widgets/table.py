@@ -13,7 +13,9 @@ HEADER_HEIGHT = 26
 
 class ResultTable(QTableWidget):
     def __init__(self) -> None:
-        super().__init__(showGrid=False, wordWrap=False)
+        super().__init__()
+        self.setShowGrid(False)
+        self.setWordWrap(False)
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         self.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)

@@ -19,10 +19,12 @@ STEPS = {
 
 class Welcome(QFrame):
     def __init__(self, import_log: Callable[[], None], open_project: Callable[[], None]) -> None:
-        super().__init__(objectName="card")
+        super().__init__()
+        self.setObjectName("card")
         logo = label()
         logo.setPixmap(theme.icon().pixmap(56))
-        steps = QGridLayout(horizontalSpacing=12, verticalSpacing=9)
+        steps = QGridLayout()
+        steps.setSpacing(10)
         steps.setColumnStretch(2, 1)
         for line, (name, text) in enumerate(STEPS.items()):
             number = label(str(line + 1), "chip")
