@@ -11,7 +11,7 @@ from icl_core.signals.moves import SPEED_SHARE, Points, default_move
 from icl_core.signals.prompt import prepare
 from icl_core.workflow.trust import Coverage
 
-ACCELERATION_SHARE = 2 / 3  # of the capture's, in the default move's steepest ramp
+ACCELERATION_SHARE = 0.5  # of the capture's, in the default move's steepest ramp
 SHORTEST_RAMPS = 0.25  # of their usual length
 
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,8 +41,7 @@ def test_in_the_demo_the_model_beats_physics_and_physics_beats_pi(demos, rig):
     assert (demos[rig]["source"], demos[rig]["grade"]) == ("emulated", "good")
     again = predict(load_capture(files["capture"]), load_profile(files["move"]))
     np.testing.assert_allclose(load_table(files["table"]).iq_a, again.iq_a, atol=0.01 * np.ptp(again.iq_a))
-    with open(files["plot"], "rb") as plot:
-        assert plot.read(4) == b"\x89PNG"
+    assert Path(files["plot"]).read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_refined_slide_ends_four_times_below_physics(demos):
