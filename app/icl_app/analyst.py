@@ -42,6 +42,7 @@ class Prediction:
     pi_alone: Capture | None
     uncovered: Sequence["Uncovered"]
     misfit: str  # why the connected drive would refuse the move
+    clipping: str  # how it would cut the feedforward back
 
 
 def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | None) -> Analysis:
@@ -71,18 +72,12 @@ def predict(
         pi_alone = pi_current(identification, profile)
     except InputError:  # a capture that cannot be simulated can still be predicted from
         pi_alone = None
-    return Prediction(
-        profile, tables, pi_alone, identification.uncovered(profile), _misfit(tables["icl"], session, gains)
-    )
-
-
-def _misfit(table: FeedforwardTable, session: "Session | None", gains: PiGains | None) -> str:
+    misfit = clipping = ""
     try:
-        if session:
-            session.preview(table, gains)
+        clipping = (session and session.preview(tables["icl"], gains).clipping) or ""
     except IclError as error:
-        return str(error)
-    return ""
+        misfit = str(error)
+    return Prediction(profile, tables, pi_alone, identification.uncovered(profile), misfit, clipping)
 
 
 class Derived(Generic[T]):

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication
 
 RESOURCES = files("icl_resources")
 FONT_PX = 13
+DARK_LIFT = 125  # per cent
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ _current = LIGHT
 
 def current() -> Theme:
     return _current
+
+
+def ink(colour: str) -> str:
+    """A trace's colour. On a dark card it keeps its hue, and is lifted so that thin lines show."""
+    return QColor(colour).lighter(DARK_LIFT).name() if _current is DARK else colour
 
 
 def icon() -> QIcon:

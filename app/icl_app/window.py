@@ -167,9 +167,10 @@ class Window(QMainWindow):
     def use_theme(self, choice: str) -> None:
         self.bench.settings.setValue("theme", choice)
         theme.apply(choice)
+        self.bench.refresh()
 
     def _follow_system(self) -> None:
-        theme.apply(self.bench.settings.text("theme"))
+        self.use_theme(self.bench.settings.text("theme"))
 
     def show_trouble(self, error: IclError) -> None:
         self.banner.tell(str(error), "info" if isinstance(error, Cancelled) else "error")

@@ -38,6 +38,7 @@ class Workbench(QObject):
     progressed = Signal(object)
     document_replaced = Signal()
     page_requested = Signal(str)
+    virtual_clock_requested = Signal()
     trouble = Signal(object)  # an IclError that belongs to no page
 
     def __init__(self, parent: QObject) -> None:
@@ -61,6 +62,12 @@ class Workbench(QObject):
     @property
     def units(self) -> Units:
         return Units.of(self.settings.text("unit", "rpm"), self.document.lead_m)
+
+    @property
+    def emulating_in_real_time(self) -> bool:
+        return (
+            self.session is not None and self.session.source == "emulated" and self.settings.text("realtime") == "yes"
+        )
 
     def use_unit(self, speed: str) -> None:
         self.settings.setValue("unit", speed)

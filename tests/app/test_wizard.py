@@ -7,6 +7,7 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMessageBox, QSpinBox
 
+from icl_app import theme
 from icl_core.files.load import load_table
 from icl_core.signals.methods import colour
 from icl_core.workflow import models
@@ -28,7 +29,9 @@ def test_eight_clicks_and_a_file_name_give_a_table(user, qtbot, tmp_path):
     assert errors["PI + model"] < errors["PI + physics"] < errors["PI as found"]
     assert all("±" in cell for row in compare.table.rows for cell in row[1:5])
     assert [run.method for run in user.bench.document.runs("compare")] == ["pi", "physics", "icl"] * 3
-    assert {trace.name: trace.colour for trace in compare.plot.traces}["PI + model · emulated"] == colour("icl")
+    assert {trace.name: trace.colour for trace in compare.plot.traces}["PI + model · emulated"] == theme.ink(
+        colour("icl")
+    )
 
     table, played = load_table(tmp_path / "table.csv"), user.bench.document.runs("compare")[2].table
     np.testing.assert_allclose(table.velocity_rad_s, played.velocity_rad_s, atol=1e-6)

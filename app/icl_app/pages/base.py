@@ -157,6 +157,11 @@ class Page(QWidget):
         if isinstance(error, GainsUnusable):
             gains = error.starting_gains
             self.banner.tell(message, "error", ("Use safe starting gains", lambda: self.use_gains(gains)))
+        elif isinstance(error, DriveError) and self.bench.emulating_in_real_time:
+            remedy = ("Use the virtual clock", self.bench.virtual_clock_requested.emit)
+            self.banner.tell(
+                f"{message} A busy computer may not keep up with the emulator in real time.", "error", remedy
+            )
         else:
             self.banner.tell(message, "error" if self.has_failed else "info")
 

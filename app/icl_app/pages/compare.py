@@ -4,6 +4,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QSpinBox
 
+from icl_app import theme
 from icl_app.analyst import Derived
 from icl_app.pages.playing import PlayingPage
 from icl_app.units import MILLISECONDS, Unit
@@ -48,7 +49,6 @@ class ComparePage(PlayingPage):
         self.methods = {}
         for method, tip in METHODS.items():
             box = self.methods[method] = check_box(methods.label(method), tip, checked=method in TICKED_AT_FIRST)
-            box.setIcon(swatch(methods.colour(method)))
             box.clicked.connect(bench.refresh)
         self.where = Choice()
         self.repeats = QSpinBox(minimum=1, maximum=100, value=3)
@@ -111,6 +111,7 @@ class ComparePage(PlayingPage):
             self.where.choose("drive")
         self._had_drive = session is not None
         for method, box in self.methods.items():
+            box.setIcon(swatch(theme.ink(methods.colour(method))))
             allow(
                 box,
                 "Refine this move on the Refine page first."
@@ -166,7 +167,9 @@ class ComparePage(PlayingPage):
             for method, each in scores.items()
         ]
         errors = list(comparison.rmse_rad_s.values())
-        self.table.show_rows(columns, rows, [methods.colour(method) for method in scores], errors.index(min(errors)))
+        self.table.show_rows(
+            columns, rows, [theme.ink(methods.colour(method)) for method in scores], errors.index(min(errors))
+        )
 
     def compare(self) -> None:
         document, identification, profile = self.document, self.identification, self.profile

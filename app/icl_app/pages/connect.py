@@ -128,6 +128,7 @@ class ConnectPage(Page):
         self.link.choose(bench.settings.text("link"))
         self.baud.choose(next((rate for rate in BAUD_RATES if str(rate) == bench.settings.text("baud")), 115200))
         self.device.activated.connect(bench.refresh)
+        bench.virtual_clock_requested.connect(self._use_virtual_clock)
         self.port.textEdited.connect(bench.refresh)
         self.limits.edited.connect(self._limits_edited)
         self._ports = bench.analyst.derived()
@@ -272,6 +273,12 @@ class ConnectPage(Page):
             return self.bench.own(session)
 
         self.start("Connecting", work, partial(self._connected, device), needs_libraries=bool(rig) and not realtime)
+
+    def _use_virtual_clock(self) -> None:
+        if self.bench.activity is None:
+            self.realtime.setChecked(False)
+            self.bench.page_requested.emit(self.key)
+            self.connect_drive()
 
     def _connected(self, device: str, session: "Session") -> None:
         project = self.document.project

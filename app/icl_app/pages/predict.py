@@ -5,6 +5,7 @@ from typing import cast
 
 from PySide6.QtWidgets import QBoxLayout
 
+from icl_app import theme
 from icl_app.analyst import Prediction
 from icl_app.document import FILE_MOVE
 from icl_app.pages.base import Page
@@ -120,9 +121,14 @@ class PredictPage(Page):
             self.plot.draw([])
             self.warnings.clear()
             say(self.summary, "")
-        elif self._drawn != (prediction, bench.units, limits):  # an edit alone redraws nothing, so a drag stays smooth
+        elif self._drawn != (
+            prediction,
+            bench.units,
+            limits,
+            theme.current(),
+        ):  # an edit alone redraws nothing, so a drag stays smooth
             self._show_prediction(prediction)
-        self._drawn = (prediction, bench.units, limits)
+        self._drawn = (prediction, bench.units, limits, theme.current())
 
     def _show_prediction(self, prediction: Prediction) -> None:
         units, limits = self.bench.units, self.document.project.limits
@@ -153,16 +159,16 @@ class PredictPage(Page):
         self.plot.draw(
             traces, lines, {"Beyond the capture": [span for each in prediction.uncovered for span in each.spans_s]}
         )
-        peak = axis[1].text(float(abs(model.iq_a).max()))
-        if limits and model.effort_unit == "A":
-            peak += f" of {limits.max_current_a:g}"
+        peak_a = float(abs(model.iq_a).max())
+        peak = (
+            f"{axis[1].number(peak_a)} of {limits.max_current_a:g} A"
+            if limits and model.effort_unit == "A"
+            else axis[1].text(peak_a)
+        )
         travel = units.distance.text(float(position_rad.max() - position_rad.min()))
         say(self.summary, f"{profile.duration_s:.3g} s  ·  travel {travel}  ·  peak {peak}")
-        misfits = [prediction.misfit] if prediction.misfit else []
-        self.warnings.tell(
-            units.restate("\n".join(misfits + [each.message for each in prediction.uncovered])),
-            "error" if misfits else "warning",
-        )
+        doubts = [prediction.misfit, prediction.clipping, *(each.message for each in prediction.uncovered)]
+        self.warnings.tell(units.restate("\n".join(filter(None, doubts))), "error" if prediction.misfit else "warning")
 
     def _choose_kind(self) -> None:
         self.banner.clear()

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyqtgraph as pg
@@ -112,7 +113,7 @@ class Plot(QFrame):
     ) -> None:
         """Show exactly these traces. While a run is live, `live_span` holds the x axis still."""
         starting = not self.traces
-        traces = [trace for trace in traces if len(trace.x)]
+        traces = [replace(trace, colour=theme.ink(trace.colour)) for trace in traces if len(trace.x)]
         shaded = {name: spans for name, spans in (shaded or {}).items() if spans}
         self._shaded = {
             name: [tuple(self._first.along(np.array(span))) for span in spans] for name, spans in shaded.items()

@@ -18,9 +18,10 @@ from icl_core.signals import Array
 AXIS_WIDTH = 74
 BAND_POINTS = 500
 MAX_SPANS = 40
+PEN_WIDTHS = {"plain": 1.4, "bold": 1.8, "marked": 1.8}
 HEADROOM = 0.08
 TICK_DENSITY = 1.6
-SHADE = "#388a8a8a"  # alpha first
+SHADE = "#2c8a8a8a"  # alpha first
 LIMIT_REACH = 1.6  # a limit further than this many times the data would squash the traces
 
 
@@ -31,7 +32,7 @@ class Trace:
     colour: str
     x: Array
     y: Array
-    style: Literal["thin", "bold", "dashed", "marked"] = "thin"  # thick pens are slow: keep live data thin
+    style: Literal["thin", "plain", "bold", "dashed", "marked"] = "thin"  # thick pens are slow: keep live data thin
     spread: Array | None = None  # half the height of a band around y
 
 
@@ -128,8 +129,10 @@ class Row:
             self.item.addItem(self._lines[-1], ignoreBounds=True)
         for line, level in zip(self._lines, levels, strict=True):
             line.setValue(level)
+            line.label.setVisible(level == max(levels))
 
     def show_spans(self, spans: Sequence[Sequence[float]]) -> None:
+        spans = _joined(spans)
         if len(spans) > MAX_SPANS:
             spans = [*spans[: MAX_SPANS - 1], (spans[MAX_SPANS - 1][0], spans[-1][1])]
         while len(self._spans) < len(spans):
@@ -181,18 +184,27 @@ class Row:
         self._band.setPen(pg.mkPen(None))
 
 
+def _joined(spans: Sequence[Sequence[float]]) -> list[Sequence[float]]:
+    """Overlaps would show darker."""
+    joined: list[Sequence[float]] = []
+    for start, end in sorted(map(tuple, spans)):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return joined
+
+
 def _ends(trace: Trace) -> list[float]:
-    spread = 0.0 if trace.spread is None else trace.spread
-    if not np.isfinite(trace.y).any():
-        return []
-    return [float(np.nanmin(trace.y - spread)), float(np.nanmax(trace.y + spread))]
+    finite = trace.y[np.isfinite(trace.y)]
+    return [float(finite.min()), float(finite.max())] if len(finite) else []
 
 
 def _style_curve(curve: Any, trace: Trace) -> None:
     is_series = trace.style != "marked"
     curve.setClipToView(is_series)
     curve.setDownsampling(auto=is_series, method="peak")
-    width = 1.8 if trace.style in ("bold", "marked") else 1
+    width = PEN_WIDTHS.get(trace.style, 1)
     dashes = Qt.PenStyle.DashLine if trace.style == "dashed" else Qt.PenStyle.SolidLine
     curve.curve.setSegmentedLineMode("on" if width > 1 else "off")
     curve.setPen(pg.mkPen(trace.colour, width=width, style=dashes))

@@ -11,6 +11,7 @@ from icl_core.signals import Capture, Samples
 from icl_core.signals.methods import colour
 from icl_core.workflow.predict import Identification
 
+MOST_ROWS_FOR_A_WIDE_PEN = 1500
 Recording = Capture | Samples
 
 
@@ -76,4 +77,7 @@ def _traces(name: str, ink: str, run: Recording) -> list[Trace]:
     signals = {"velocity": run.velocity_rad_s, "current": run.iq_a}
     if run.target_velocity_rad_s is not None:
         signals["error"] = run.target_velocity_rad_s - run.velocity_rad_s
-    return [Trace(row, name, ink, run.time_s, values) for row, values in signals.items()]
+    is_light = isinstance(run, Capture) and len(run) <= MOST_ROWS_FOR_A_WIDE_PEN
+    return [
+        Trace(row, name, ink, run.time_s, values, "plain" if is_light else "thin") for row, values in signals.items()
+    ]
