@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icl_core.bench.verdict import Verdict, judge
-from icl_core.emulator import FAULT_KINDS, LINKS, Board, Emulator, Fault, Switches
+from icl_core.emulator import FAULT_KINDS, LINKS, Board, Emulator, Fault, Switches, hanging
 from icl_core.emulator.faults import FRAME_FAULTS
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import FeedforwardTable
@@ -23,6 +23,7 @@ CHIRP = ChirpOptions(duration_s=10.0)
 ACCELERATION_SHARE = 0.4  # of what the current limit allows
 GIVE_UP_S = 120.0  # after the fault. The port then vanishes, so that a driver that hangs cannot hang the benchmark.
 SETTLE_S = 10.0
+WEIGHT_NM, HANGING_TRAVEL_RAD = 0.025, (-100.0, 100.0)
 SIZES = {  # ranges, drawn log-uniformly
     "late-reply": (0.01, 1.0),
     "over-voltage": (36.0, 65.0),
@@ -37,13 +38,14 @@ class Machine(NamedTuple):
     rig: str
     link: str
     hall: bool  # Hall sensors commutate and the encoder measures speed, so a bad encoder means a runaway
+    falls: bool = False  # a hanging load, with a brake
 
     def __str__(self) -> str:
-        return f"{self.rig}{' on Hall' * self.hall}, {self.link}"
+        return f"{'hanging ' * self.falls}{self.rig}{' on Hall' * self.hall}, {self.link}"
 
 
 MACHINES = [Machine(rig, link, False) for rig, link in product(RIGS, LINKS)]
-MACHINES += [Machine("bldc", link, True) for link in LINKS]
+MACHINES += [*(Machine("bldc", link, True) for link in LINKS), Machine("bldc", "uart", True, falls=True)]
 
 
 @dataclass(frozen=True)
@@ -62,25 +64,29 @@ class Trial:
 def _emulator(machine: Machine, seed: int) -> Emulator:
     # A chip that keeps its targets while off is the one on which a stale setpoint shows.
     switches = Switches(targets_survive=bool(np.random.default_rng([seed, 1]).integers(2)))
-    return Emulator(machine.rig, machine.link, board=Board(hall=machine.hall), switches=switches, seed=seed)
+    rig, board = RIGS[machine.rig], Board(hall=machine.hall, brake="holds" if machine.falls else "none")
+    if machine.falls:
+        rig = hanging(replace(rig, limits=replace(rig.limits, travel_rad=HANGING_TRAVEL_RAD)), WEIGHT_NM)
+    return Emulator(rig, machine.link, board=board, switches=switches, seed=seed)
 
 
-def _work(emulator: Emulator, machine: Machine) -> None:
-    """What a user does: connect, check, capture a chirp, run a move and leave."""
-    plant, limits = emulator.rig.rig.plant, emulator.rig.limits
-    acceleration = ACCELERATION_SHARE * limits.max_current_a * plant.torque_constant_nm_a / plant.inertia_kg_m2
+def _work(emulator: Emulator) -> None:
+    """What a user does: connect, check, capture a chirp, run a move with feedforward and leave."""
     with connect_emulated(emulator) as session:
-        if machine.hall:
-            session.apply_setup(replace(session.info.setup, sensor="hall"))
+        report = session.check()
         session.capture(CHIRP)
-        move = default_move(limits, acceleration).profile(session.rate_hz)
-        session.play(FeedforwardTable.without_feedforward(move))
+        load = report.machine
+        acceleration = ACCELERATION_SHARE * session.limits.max_current_a / load.inertia_a_s2_rad
+        move = default_move(session.limits, acceleration).profile(session.rate_hz)
+        speed = move.velocity_rad_s
+        current_a = load.inertia_a_s2_rad * np.gradient(speed, move.time_s) + load.coulomb_a * np.sign(speed)
+        session.play(FeedforwardTable(move.time_s, speed, current_a + report.holding_a))
 
 
 @cache
 def _undisturbed_s(machine: Machine) -> float:
     emulator = _emulator(machine, 0)
-    _work(emulator, machine)
+    _work(emulator)
     return emulator.now_s()
 
 
@@ -108,7 +114,7 @@ def run_trial(seed: int) -> Trial:
     emulator.inject(Fault("unplug", at_s=_undisturbed_s(machine) + GIVE_UP_S))
     error = None
     try:
-        _work(emulator, machine)
+        _work(emulator)
     except Exception as raised:  # an error of the wrong type is a finding too
         error = raised
     ended = emulator.truth

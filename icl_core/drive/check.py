@@ -37,7 +37,7 @@ AGREES = 0.15  # a measured gain this near its assumed value confirms the assump
 JOG_SPEED, JOG_CURRENT = 0.3, 0.4  # shares of the limits
 JOG_RAMP_S, JOG_HOLD_S = (0.2, 0.6), 0.3
 JOG_CROSSOVERS_RAD_S = (8.0, 24.0, 72.0)  # by the rough inertia, which errs on the high side
-SCALE_TOLERANCE = 0.15
+SCALE_TOLERANCE = 0.1
 
 NO_FEEDFORWARD = "This chip does not add TORQUE_OFFSET in velocity mode, so it cannot play a feedforward table."
 
@@ -190,7 +190,8 @@ class _Check:
         else:
             raise RunAborted("The motor did not follow a small jog. Check for a jam, and the current limit.", "stall")
         machine, load_a = fit
-        if abs((ratio := estimates.position_per_speed(trace, filter_s)) - 1) > SCALE_TOLERANCE:
+        ratio, doubt = estimates.position_per_speed(trace, filter_s)
+        if abs(ratio - 1) > SCALE_TOLERANCE + doubt:
             raise RunAborted(
                 f"In a jog the position moved {ratio:.3g} times as far as the speed implies. "
                 "Check the pole pairs and the encoder's counts.",

@@ -78,12 +78,16 @@ def fit_machine(trace: Trace, loop: Loop, filter_delay_s: float, breakaway: Brea
     mean_rad_s = np.convolve(speed, np.ones(width + 1) / (width + 1), "valid")
     asked = np.sign(trace.written(Channel.TARGET).held_at(time_s))
     steady = (asked[width:] == asked[:-width]) & (asked[width:] * mean_rad_s > MOVING * loop.speed_rad_s)
+    reach = width - 1 | 1
+    steady &= np.convolve(steady, np.ones(reach), "same") == reach
     direction = steady * asked[width:]
     if min((direction > 0).sum(), (direction < 0).sum()) < max(0.1 * len(direction), 5):
         return None
 
     def change(values: Array) -> Array:
-        return (values[width:] - values[:-width])[direction != 0]
+        """Averaged over neighbouring windows, or a chattering coupling would show only the motor's own inertia."""
+        changes = np.convolve(values[width:] - values[:-width], np.ones(reach) / reach, "same")
+        return changes[direction != 0]
 
     span_s, impulse = change(time_s), change(current.integral().at(time_s))
     terms = np.column_stack(
@@ -93,11 +97,13 @@ def fit_machine(trace: Trace, loop: Loop, filter_delay_s: float, breakaway: Brea
     inertia, coulomb, load, viscous = (solver @ impulse).tolist()
 
     # Where friction dominates and the link is slow, the jog hardly shows the inertia, and the pulse counts for more.
-    variance = float(np.var(impulse - terms @ solver @ impulse) * solver[0] @ solver[0]) * width
+    variance = float(np.var(impulse - terms @ solver @ impulse) * solver[0] @ solver[0]) * (width + reach)
     by_pulse = breakaway.rough_inertia_a_s2_rad * max(1 - coulomb / breakaway.current_a, 0.15)
     inertia += (by_pulse - inertia) * variance / (variance + by_pulse**2)
     coulomb += min(viscous, 0.0) * loop.speed_rad_s  # friction that falls with speed counts at its lowest
-    return Machine(max(inertia, by_pulse / 3), max(coulomb, 0.0), max(viscous, 0.0)), load
+    return Machine(
+        max(inertia, min(by_pulse / 3, 2 * math.sqrt(variance)), by_pulse / 30), max(coulomb, 0.0), max(viscous, 0.0)
+    ), load
 
 
 def with_top_speed(machine: Machine, trace: Trace, usable_supply: float, current_a: float) -> Machine:
@@ -109,8 +115,9 @@ def with_top_speed(machine: Machine, trace: Trace, usable_supply: float, current
     return replace(machine, top_speed_rad_s=spare / per_rad_s if per_rad_s > 0 else math.inf)
 
 
-def position_per_speed(trace: Trace, filter_delay_s: float) -> float:
-    """The distance by the position counter, over that by the integral of the speed. It should be 1."""
-    position = trace.read(Channel.POSITION)
-    travelled = trace.read(Channel.VELOCITY).integral().at(position.time_s + filter_delay_s)
-    return float(np.polyfit(travelled, position.values, 1)[0])
+def position_per_speed(trace: Trace, filter_delay_s: float) -> tuple[float, float]:
+    """The distance by the position counter over that by the speed, which should be 1, and the doubt in it."""
+    position, velocity = trace.read(Channel.POSITION), trace.read(Channel.VELOCITY)
+    travelled = velocity.integral().at(position.time_s + filter_delay_s)
+    missed_rad = np.linalg.norm(np.diff(velocity.values) * np.diff(velocity.time_s))  # between jumpy readings
+    return float(np.polyfit(travelled, position.values, 1)[0]), float(2 * missed_rad / np.ptp(travelled))

@@ -137,7 +137,7 @@ class Guard(TravelGuard):
             self._doubt_rad + 3 * self._axis.count_rad + self._loop.speed_rad_s * (0.03 + 1 / self._loop.rate_hz)
         )
         self._position_rad, self._counted_rad, self._doubt_rad = position_rad, 0.0, 0.0
-        if abs(mismatch_rad) > allowed_rad:
+        if abs(mismatch_rad) > allowed_rad and not self._axis.info.has_one_sensor:
             raise RunAborted("The position and the speed disagree. Check the sensors and their counts.", "sensor")
 
     def _advance_model(self, time_s: float) -> None:
@@ -182,7 +182,11 @@ class Guard(TravelGuard):
         speed_rad_s = self._drift_rad_s
         if travel_rad is None or abs(speed_rad_s) < STILL * self._loop.speed_rad_s:
             return
-        reserve_rad = self._machine.reserve_rad(speed_rad_s) if self._machine else speed_rad_s * STALE_S
+        # Were the link lost, the axis would coast from its own speed, but until then it follows the setpoints.
+        asked_rad_s = 1.5 * max(-self._recent[0][1], self._recent[0][2], -self._recent[-1][1], self._recent[-1][2])
+        reserve_rad = math.copysign(min(abs(speed_rad_s), asked_rad_s), speed_rad_s) * STALE_S
+        if self._machine:
+            reserve_rad += self._machine.reserve_rad(speed_rad_s) - speed_rad_s * STALE_S
         reach_rad = self._axis.position_now_rad() + reserve_rad
         if reach_rad > travel_rad[1] if speed_rad_s > 0 else reach_rad < travel_rad[0]:
             raise RunAborted(NEAR_THE_END, "travel")

@@ -23,6 +23,7 @@ class Homing:
             ACCELERATION_SHARE * loop.current_a / machine.inertia_a_s2_rad, loop.speed_rad_s / RAMP_S
         )
         self._creep_rad_s = min(CREEP_SHARE * loop.speed_rad_s, 2 * tolerance_rad)
+        self._push_a = self._time_s = 0.0
         distance_rad = abs(goal_rad - axis.position_rad)
         self._longest_s = SLACK_S + 4 * distance_rad / self._speed_rad_s(distance_rad, math.inf)
 
@@ -33,7 +34,11 @@ class Homing:
         if time_s > self._longest_s:
             raise RunAborted("The axis did not get to the start of the move in time. Check for a jam.", "following")
         speed_rad_s = self._speed_rad_s(left_rad, time_s)
-        friction_a = self._machine.friction_a(speed_rad_s) * min(time_s / RAMP_S, 1.0)
+        if not self._loop.gains.ki_a_rad:  # stand in for the chip's integrator
+            lacking_a = self._loop.gains.kp_a_s_rad * (speed_rad_s - self._direction * self._axis.speed_rad_s)
+            self._push_a += lacking_a * (time_s - self._time_s) / RAMP_S
+            self._time_s = time_s
+        friction_a = self._machine.friction_a(speed_rad_s) * min(time_s / RAMP_S, 1.0) + self._push_a
         return self._direction * speed_rad_s, self._loop.holding_a + self._direction * friction_a
 
     def _speed_rad_s(self, left_rad: float, time_s: float) -> float:
