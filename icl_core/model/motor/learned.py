@@ -13,6 +13,8 @@ from icl_core.signals import Array
 from icl_core.signals.prompt import Prompt
 
 LARGEST_LOAD_SHARE = 0.92
+REACH = 1.5  # in bands; a coupling above it shows only in the harmonics of friction,
+FAINT_SHARE = 0.3  # where cogging and the velocity filter can pass for one with less load than this
 CURVE_SPEEDS = np.linspace(0.12, 1.0, 32) ** 2  # in peak speeds; dense where friction bends
 _SWEEP_STEP, _SWEEP_STEPS = 1 / 32, 5000
 
@@ -37,6 +39,7 @@ class Learned:
     viscous_a_s_rad: float  # the slope from the Coulomb level to the curve at the capture's peak speed
     coupling: Coupling | None
     presliding_rad: float
+    reach_hz: float  # up to which a coupling is known well
 
     def rows(self, unit: str = "A") -> list[tuple[str, str]]:
         rows = [
@@ -47,9 +50,10 @@ class Learned:
             ("Delay", f"{self.delay_s * 1e3:.1f} ms"),
         ]
         if (found := self.coupling) is None:
-            return [*rows, ("Resonance", "none found")]
+            return [*rows, ("Resonance", f"none below {self.reach_hz:.2g} Hz")]
         hertz = {"Resonance": found.resonance_hz, "Antiresonance": found.antiresonance_hz}
-        return [*rows, *((name, f"{hz:.3g} Hz") for name, hz in hertz.items())]
+        form = "{:.3g} Hz" if found.antiresonance_hz < self.reach_hz else "perhaps {:.0f} Hz"
+        return [*rows, *((name, form.format(hz)) for name, hz in hertz.items())]
 
 
 def inertia_a_s2_rad(shape: Shape, prompt: Prompt) -> float:
@@ -86,6 +90,8 @@ def describe(prompt: Prompt, features: Features, weights: Array) -> Learned:
     backward, forward = curves
     coulomb = features.shape.entries[load.COULOMB] * prompt.effort_a
     viscous = (forward[-1] - backward[-1]) / 2 * prompt.effort_a - coulomb
+    found, reach_hz = coupling(features.shape, prompt), REACH * prompt.band_hz
+    is_faint = found is not None and found.antiresonance_hz > reach_hz and found.load_share < FAINT_SHARE
     return Learned(
         inertia_a_s2_rad(features.shape, prompt),
         float(offset * prompt.effort_a),
@@ -94,6 +100,7 @@ def describe(prompt: Prompt, features: Features, weights: Array) -> Learned:
         np.concatenate([backward[::-1], forward]) * prompt.effort_a,
         float(coulomb),
         float(viscous / prompt.speed_rad_s),
-        coupling(features.shape, prompt),
+        None if is_faint else found,
         math.exp(features.shape.entries[load.LOG_PRESLIDING]) * prompt.speed_rad_s / prompt.band_hz,
+        reach_hz,
     )
