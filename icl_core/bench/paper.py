@@ -14,7 +14,7 @@ from icl_core.signals import Capture, Profile
 from icl_core.signals.moves import preset
 from icl_core.sim import rigs
 from icl_core.sim.rigs import NamedRig
-from icl_core.training.finetune import LAYERS, Layer, finetune_layer
+from icl_core.training.finetune import Layer, finetune_layer
 from icl_core.workflow.compare import Comparison, compare
 from icl_core.workflow.coverage import covered
 from icl_core.workflow.examples import Example, play_examples
@@ -35,7 +35,7 @@ QUERIES = ("ramp", "step")
 REPEATS = 3
 PAPER_RATIOS = (0.70 / 0.70, 0.76 / 0.48, 0.46 / 0.45, 1.70 / 1.13)  # its Table 1: physics over model, on ramps
 # A head that has never been trained passes on nothing from its inner layers, so its prior is what learns.
-FIRST_LAYERS = LAYERS | {"icl": Layer("head.settings", 0.02)}
+FIRST_LAYERS = {"icl": Layer("head.settings", 5e-3), "icl-direct": Layer("backbone.prediction.layers.0", 3e-3)}
 PLOTTED = (TUNED, "physics", "finetuned", "icl")
 NAMES = {
     TUNED: "well-tuned PI",
