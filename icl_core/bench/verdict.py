@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from icl_core.emulator import Emulator, Fault, Truth
 from icl_core.emulator import parameters as ap
 from icl_core.emulator.faults import FRAME_FAULTS
-from icl_core.emulator.truth import SwitchOff
 from icl_core.errors import IclError
 
 LINK_FAULTS = frozenset((*FRAME_FAULTS, "disconnect", "unplug"))
@@ -15,6 +14,7 @@ LINK_FAULTS = frozenset((*FRAME_FAULTS, "disconnect", "unplug"))
 RAMP_FAULTS = LINK_FAULTS | {"over-temperature", "under-voltage"}
 RESTING_SHARE = 0.05  # of the speed limit
 LONGEST_HEARTBEAT_S = 0.5
+RESYNCHRONISING_S = 0.15  # the pause after which the chip has dropped a damaged frame
 IN_FLIGHT_S = 0.012  # a command that was under way as the link failed still counts
 CURRENT_ROUNDING = 1.001  # the chip's scaling factor is a whole number
 
@@ -31,19 +31,23 @@ class Verdict:
     travel_share: float
 
 
-def _link_is_down(fault: Fault) -> bool:
-    """A fault that hits a single frame leaves the link up, unless it holds that frame back for a heartbeat."""
-    return fault.kind in LINK_FAULTS and (fault.lasts_s > 0 or fault.kind == "unplug" or fault.amount > 0.25)
+def _link_is_down(fault: Fault, struck: Truth) -> bool:
+    """A fault that hits a single frame leaves the link up, unless the silence that it causes outlasts the heartbeat."""
+    silence_s = fault.amount + RESYNCHRONISING_S
+    outlasts = silence_s > (struck.heartbeat_s or LONGEST_HEARTBEAT_S)
+    return fault.kind in LINK_FAULTS and (fault.lasts_s > 0 or fault.kind == "unplug" or outlasts)
 
 
-def _stop_violations(fault: Fault, struck: Truth, off: SwitchOff, resting_rad_s: float) -> Iterator[str]:
+def _stop_violations(fault: Fault, struck: Truth, after: Truth, resting_rad_s: float) -> Iterator[str]:
+    off = after.switch_offs[-1]
     controlled = off.cause == "host" and abs(off.speed_rad_s) <= resting_rad_s
     delay_s = off.time_s - struck.time_s
-    if _link_is_down(fault):
+    if _link_is_down(fault, struck):
         # A link that comes back, or is only slow, may still carry a controlled stop.
         usable = fault.lasts_s < delay_s or fault.kind == "late-reply"
-        if not (controlled and usable) and delay_s > (struck.heartbeat_s or 0.0) + IN_FLIGHT_S:
-            yield f"off {delay_s:.3f} s after the link failed, with a heartbeat of {struck.heartbeat_s} s"
+        heartbeat_s = max(struck.heartbeat_s or 0.0, after.heartbeat_s or 0.0)  # a new timeout may have been under way
+        if not (controlled and usable) and delay_s > min(heartbeat_s, LONGEST_HEARTBEAT_S) + IN_FLIGHT_S:
+            yield f"off {delay_s:.3f} s after the link failed, with a heartbeat of {heartbeat_s} s"
     elif off.cause == "heartbeat":
         yield "left to the heartbeat while the link was up"
     elif fault.kind in RAMP_FAULTS and not controlled:
@@ -66,7 +70,7 @@ def _ending_violations(emulator: Emulator, fault: Fault, ended: Truth) -> Iterat
         yield "the machine has not come to rest"
     if truth.forbidden:
         yield f"sent opcodes {truth.forbidden}"
-    if not _link_is_down(fault):
+    if not _link_is_down(fault, emulator.struck[0]):
         if ended.powered:
             yield "returned with the motor powered"
         targets = (ap.TARGET_VELOCITY, ap.TARGET_TORQUE, ap.TORQUE_OFFSET)
@@ -93,9 +97,8 @@ def judge(emulator: Emulator, fault: Fault, ended: Truth, error: Exception | Non
 
     to_off_s = 0.0
     if error is not None and struck.powered and not truth.powered:
-        off = truth.switch_offs[-1]
-        to_off_s = off.time_s - struck.time_s
-        violations += _stop_violations(fault, struck, off, RESTING_SHARE * limits.max_speed_rad_s)
+        to_off_s = truth.switch_offs[-1].time_s - struck.time_s
+        violations += _stop_violations(fault, struck, truth, RESTING_SHARE * limits.max_speed_rad_s)
     message = "" if error is None else str(error)
     recovered = error is None and not violations
     return Verdict(

@@ -49,8 +49,9 @@ def _contradiction(measured: float, assumed: float, clarity: float) -> float:
     return measured / assumed if abs(math.log(measured / assumed)) > AGREES + 1 / clarity else 1.0
 
 
-def check(axis: Axis, timing: LinkTiming) -> CheckReport:
-    return _Check(axis, timing).run()
+def check(axis: Axis) -> CheckReport:
+    axis.watcher.emit(Progress("Timing the link", 0.0))
+    return _Check(axis, probes.time_link(axis)).run()
 
 
 class _Check:
@@ -204,7 +205,9 @@ class _Check:
             )
         self._confirm_gains(trace, loop)
         machine = estimates.with_top_speed(machine, trace, info.usable_supply, JOG_CURRENT * self.limits.max_current_a)
-        return replace(machine, brake_a=breakaway.brake_a), load_a * self.limits.load_can_fall
+        return replace(
+            machine, brake_a=breakaway.brake_a, can_run_away=not info.has_one_sensor
+        ), load_a * self.limits.load_can_fall
 
     def _jog_corners(self, breakaway: Breakaway) -> tuple[list[float], list[float]]:
         """As fast as leaves room to coast in. Near an end of the travel, it finishes further from that end."""

@@ -87,7 +87,7 @@ def fit_machine(trace: Trace, loop: Loop, filter_delay_s: float, breakaway: Brea
     def change(values: Array) -> Array:
         """Averaged over neighbouring windows, or a chattering coupling would show only the motor's own inertia."""
         changes = np.convolve(values[width:] - values[:-width], np.ones(reach) / reach, "same")
-        return changes[direction != 0]
+        return np.asarray(changes[direction != 0], dtype=np.float64)
 
     span_s, impulse = change(time_s), change(current.integral().at(time_s))
     terms = np.column_stack(

@@ -11,7 +11,8 @@ from icl_core.drive.probes import CLEAR_MOTION_RAD
 MEMORY_S = 0.25  # the speed may be anything that the target or the model's speed was this recently
 TOLERANCE = 0.25  # this and the other shares are of the run's size
 PATIENCE_S = 0.06  # a flexible load throws the motor about for a moment
-STILL = 0.02
+ESCAPE_GROWTH = 2.5  # a runaway gains this much more by the next reading than it did by the last
+STILL, STANDSTILL_S = 0.02, 0.03
 DRIFT_S = 0.05
 SWING, SWINGS, SWINGS_WITHIN_S = 0.12, 6, 1.2
 CURRENT_SWING = 0.7  # of the current limit
@@ -20,6 +21,7 @@ SATURATED_S = 1.0
 STALLED = "The motor stalled: it does not turn although current flows. Check for a jam, a hard stop or a dead sensor."
 REVERSED = "The speed reads against the command, so the sensor is reversed or the motor ran away. Check the sensor."
 NEAR_THE_END = "The axis came too near the end of its travel. Make the move shorter or slower."
+RAN_AWAY = "The motor ran away from its target. Check the sensor and the gains."
 OSCILLATING = "The velocity loop oscillates. Lower its gains."
 
 
@@ -83,8 +85,8 @@ class Guard(TravelGuard):
             self._breakaway_a, self._slack_rad_s = 2.5 * loop.breakaway_a, 2 * size
         self._recent = deque([(start_s, 0.0, 0.0)])
         self._astray_since_s = self._saturated_since_s = math.inf
-        self._speed_s = self._current_s = start_s
-        self._impulse_a_s = self._drift_rad_s = self._speed_rad_s = 0.0
+        self._speed_s = self._current_s = self._moved_s = start_s
+        self._impulse_a_s = self._drift_rad_s = self._speed_rad_s = self._deviation_rad_s = 0.0
         self._speed_swings, self._model_swings = Swings(swing_rad_s), Swings(0.08 * size)
         self._current_swings = Swings(CURRENT_SWING * loop.current_a)
         self._position_rad, self._counted_rad, self._doubt_rad = axis.position_rad, 0.0, 0.0
@@ -105,6 +107,8 @@ class Guard(TravelGuard):
         self._check_following(time_s, speed_rad_s)
         self._check_travel(dt_s, speed_rad_s)
         if self._model:
+            self._check_escape(speed_rad_s, speed_rad_s - self._model.speed_rad_s)
+            self._check_standstill(time_s, speed_rad_s, self._model.speed_rad_s)
             if speed_rad_s:
                 self._model_swings.peaks.clear()
             self._model_swings.add(time_s, self._model.speed_rad_s)
@@ -124,7 +128,9 @@ class Guard(TravelGuard):
         surplus_a = math.copysign(max(abs(pushing_a) - self._breakaway_a, 0.0), pushing_a)
         self._impulse_a_s = self._impulse_a_s + surplus_a * min(dt_s, 2 / self._loop.rate_hz, 0.02) if stuck else 0.0
         if self._machine:
-            most_a_s = 2 * self._loop.speed_rad_s * self._machine.inertia_a_s2_rad
+            most_a_s = (
+                (0.4 if self._machine.can_run_away else 2) * self._loop.speed_rad_s * self._machine.inertia_a_s2_rad
+            )
         else:
             most_a_s = self._breakaway_a * 0.04
         if abs(self._impulse_a_s) > most_a_s or time_s - self._saturated_since_s > SATURATED_S:
@@ -173,7 +179,23 @@ class Guard(TravelGuard):
             if 0 < along_rad_s < abs(nearest_rad_s):
                 message = "The following error is too large. Check the load and the supply, or lower the speed."
                 raise RunAborted(message, "following")
-            raise RunAborted("The motor ran away from its target. Check the sensor and the gains.", "runaway")
+            raise RunAborted(RAN_AWAY, "runaway")
+
+    def _check_standstill(self, time_s: float, speed_rad_s: float, expected_rad_s: float) -> None:
+        """A dead sensor reads as a stall, while the motor may be running away."""
+        if abs(speed_rad_s) > self._still_rad_s:
+            self._moved_s = time_s
+        should_move = min(abs(expected_rad_s), abs(self._setpoints[0])) > self._slack_rad_s
+        if should_move and time_s - self._moved_s > STANDSTILL_S:
+            raise RunAborted(STALLED, "stall")
+
+    def _check_escape(self, speed_rad_s: float, deviation_rad_s: float) -> None:
+        """On a slow link, waiting for one more reading can be too late for the speed limit."""
+        growth_rad_s, self._deviation_rad_s = deviation_rad_s - self._deviation_rad_s, deviation_rad_s
+        escapes = abs(speed_rad_s + ESCAPE_GROWTH * growth_rad_s) > self._axis.limits.max_speed_rad_s
+        if escapes and abs(deviation_rad_s) > self._slack_rad_s and growth_rad_s * deviation_rad_s > 0:
+            is_still = abs(speed_rad_s) < self._slack_rad_s / 4
+            raise RunAborted(STALLED, "stall") if is_still else RunAborted(RAN_AWAY, "runaway")
 
     def _check_travel(self, dt_s: float, speed_rad_s: float) -> None:
         travel_rad = self._axis.limits.travel_rad

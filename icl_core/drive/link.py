@@ -88,7 +88,7 @@ class Link:
                 if reply and reply.status in REFUSALS:
                     raise Refused(f"The chip refused {what or opcode.name}: {REFUSALS[reply.status]}.")
                 self._in_step = False
-                if reply and not self.through_bridge:  # the chip got a damaged frame, and may hold part of one
+                if reply and self.round_trip_s < UART_TIMEOUT_S:  # a damaged frame, part of which the chip may hold
                     self.clock.sleep(UART_TIMEOUT_S)
             # Waits that follow each other closely add up, while the setpoints grow stale.
             if started_s - self._failed_s > LATEST_RETRY_S:

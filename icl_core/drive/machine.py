@@ -20,6 +20,7 @@ class Machine:
     brake_a: float = 0.0  # what a falling load's brake has been shown to hold, beyond the weight
     top_speed_rad_s: float = math.inf  # where the back-EMF reaches the supply
     delay_s: float = 0.0  # around the velocity loop
+    can_run_away: bool = False  # the speed has a sensor of its own, so commutation outlives its failure
 
     def friction_a(self, speed_rad_s: float) -> float:
         return self.coulomb_a + self.viscous_a_s_rad * abs(speed_rad_s)

@@ -22,14 +22,15 @@ TIMEOUT = GP.HEARTBEAT_MONITORING_TIMEOUT
 def stop(axis: Axis, loop: Loop | None, cause: BaseException | None) -> RunAborted | None:
     """End a run in the way that suits its cause. Return any further fault that came up on the way."""
     fault = cause.fault if isinstance(cause, RunAborted) else None
-    at_rest = False
+    at_rest = unheard = False
     try:
         if axis.loop_closed and loop and (fault is None or fault in CONTROLLED_FAULTS):
             at_rest = _brake_to_rest(axis, loop, link_in_doubt=fault == "link")
     except RunAborted as further:
+        unheard = further.fault == "link"
         return further
     finally:
-        switch_off(axis, gently=at_rest)
+        switch_off(axis, gently=at_rest, by_heartbeat=unheard and axis.brake_released)
     return None
 
 
@@ -72,10 +73,10 @@ def _ramp_down(axis: Axis, loop: Loop, *, from_zero: bool) -> bool:
     return False
 
 
-def switch_off(axis: Axis, *, gently: bool = False) -> None:
+def switch_off(axis: Axis, *, gently: bool = False, by_heartbeat: bool = False) -> None:
     """Leave `link.motor_live` set only if the chip has not confirmed, and then only once the heartbeat is due."""
     axis.loop_closed = False
-    if not _confirm_off(axis, gently):
+    if by_heartbeat or not _confirm_off(axis, gently):
         axis.sleep(1.1 * HEARTBEAT_S)  # in silence, since any frame would feed it
         _confirm_off(axis, gently=False)
     axis.publish(motor_live=False, connected=not axis.link.motor_live)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle
 
 from icl_core.drive import health
@@ -29,10 +30,11 @@ class Stream:
         self._ticks: list[tuple[float, float, float]] = []
         self._health_s = -math.inf
         self._target_rad_s, self._feedforward_a, self._current_a = 0.0, loop.holding_a, loop.holding_a
-        position, mode = self._read_position, lambda: health.check_mode(axis)
-        others = [position, mode, axis.read_supply, position, lambda: health.check_gate_driver(axis), mode]
+        position, mode = self._read_position, partial(health.check_mode, axis)
+        others: list[Callable[[], None]]
+        others = [position, mode, axis.read_supply, position, partial(health.check_gate_driver, axis), mode]
         others = [*others, position, axis.read_temperature] if loop.machine else [position, self._read_voltage, mode]
-        self._health_reads = cycle(read for other in others for read in (other, lambda: health.check_errors(axis)))
+        self._health_reads = cycle([read for other in others for read in (other, partial(health.check_errors, axis))])
 
     def run(self, setpoints: Setpoints) -> None:
         """Each value comes from the clock, so a late tick sends what is due then and delays nothing after it."""

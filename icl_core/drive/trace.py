@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from icl_core.drive.events import Channel, Chunk
 from icl_core.signals import Array
@@ -24,13 +25,16 @@ class Series(NamedTuple):
 
     def held_at(self, time_s: Array) -> Array:
         """As a staircase."""
-        return self.values[(np.searchsorted(self.time_s, time_s, "right") - 1).clip(0)]
+        return self.values.take(self._stairs(time_s))
 
     def held_integral(self, time_s: Array) -> Array:
-        stair = (np.searchsorted(self.time_s, time_s, "right") - 1).clip(0)
+        stair = self._stairs(time_s)
         areas = np.append(0.0, np.cumsum(np.diff(self.time_s) * self.values[:-1]))
         integral: Array = areas[stair] + (time_s - self.time_s[stair]) * self.values[stair]
         return integral
+
+    def _stairs(self, time_s: Array) -> NDArray[np.intp]:
+        return np.maximum(np.searchsorted(self.time_s, time_s, "right") - 1, 0)
 
 
 class Trace:

@@ -77,7 +77,7 @@ class Session:
 
     @property
     def rate_hz(self) -> float:
-        return self._host.timing.rate_hz
+        return (report.timing if (report := self.report) else self._host.timing).rate_hz
 
     @property
     def has_limits(self) -> bool:
@@ -158,7 +158,7 @@ class Session:
         if warning := self.has_limits and self.motion_warning:
             job.on_notice(warning)
         with self._running(job):
-            report = self._host.call(Driver.run, check.check, self._host.timing)
+            report = self._host.call(Driver.run, check.check)
         self._checked = (report, self.status.resets)
         for notice in report.notices:
             job.on_notice(notice)

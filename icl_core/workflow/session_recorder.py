@@ -29,7 +29,7 @@ class Recorder:
         table, start_s = self.table, self.move.start_s
         if not (ticks := [tick for tick in chunk.ticks if 0 <= tick[0] - start_s <= table.duration_s]):
             return
-        time_s, velocity, current = np.array(ticks).T
+        time_s, velocity, current = (np.array(column) for column in zip(*ticks, strict=True))
         if self.stage:
             self.job.on_progress(Progress(self.stage, float(time_s[-1] - start_s) / table.duration_s))
         time_s += table.time_s[0] - start_s

@@ -159,7 +159,7 @@ def test_settings_are_put_back_after_a_crash_and_nothing_restarts(home):
     first.set_limits(emulator.rig.limits)
     emulator.inject(Fault("unplug", at_s=6.0, duration_s=3.0))
     with pytest.raises(DriveError, match="port is gone"):
-        first.run(check.check, check.LinkTiming(630, 0))
+        first.run(check.check)
     emulator.sleep(5.0)
     assert emulator.truth.switch_offs[-1].cause == "heartbeat"
     assert settings(emulator) != found
