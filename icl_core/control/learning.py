@@ -48,7 +48,7 @@ class Learner:
         self._noise = noise_level(run.velocity_rad_s)
         self._size = fft.next_fast_len(2 * len(table), real=True)
         self._frequency_hz = fft.rfftfreq(self._size, table.period_s)
-        self._intended = np.zeros(len(table))
+        self._intended, self._proposed = np.zeros(len(table)), table
         # At a rest the least creep would flip the model's friction, so there only the PI's part is learned.
         self._moving = moving_share(table, top_hz) * (table.velocity_rad_s != 0)
         self._sums = np.zeros((3, len(self._frequency_hz)), complex)  # intended², intended × achieved, achieved²
@@ -59,7 +59,8 @@ class Learner:
         fade = np.sin(np.minimum(from_end_s * self._top_hz / FADE_CYCLES, 1.0) * math.pi / 2) ** 2
         lines = fft.rfft(fade * without_noise(self._error, self._noise), self._size)
         self._intended = fade * fft.irfft(self._step_gain() * lines, self._size)[: len(table)]
-        return self._changed(self._intended)
+        self._proposed = self._changed(self._intended)
+        return self._proposed
 
     def observe(self, run: Capture) -> None:
         """Keep the step at the moments where it helped, and note how it came out at each frequency."""
@@ -71,7 +72,11 @@ class Learner:
         # Both errors carry noise, which alone would make every step look half right.
         slack = 2 * self._noise**2 + 1e-3 * power.mean() + np.finfo(float).tiny
         kept = gaussian_filter1d(np.clip((helped + self._noise**2 + slack) / (power + slack), 0.0, 1.0), width / 2)
-        self._table, self._error = self._changed(kept * self._intended), self._error - kept * achieved
+        table, clipped_a = (
+            self._changed(kept * self._intended),
+            as_played(self._proposed, run).iq_a - self._proposed.iq_a,
+        )
+        self._table, self._error = replace(table, iq_a=table.iq_a + kept * clipped_a), self._error - kept * achieved
 
     def _changed(self, change_rad_s: Array) -> FeedforwardTable:
         """Take over what the PI supplied for this error, and add what the machine needs to make it up."""
@@ -105,6 +110,14 @@ def moving_share(move: Profile, top_hz: float) -> Array:
     """0 at a rest, rising smoothly to 1 in motion."""
     speed = gaussian_filter1d(np.abs(move.velocity_rad_s), STILL_CYCLES / (top_hz * move.period_s))
     return np.asarray(np.minimum(speed / (STILL_SHARE * speed.max() + np.finfo(float).tiny), 1.0) ** 2)
+
+
+def as_played(table: FeedforwardTable, run: Capture) -> FeedforwardTable:
+    """Less what the drive clipped, which learning would otherwise pile up unseen."""
+    if run.feedforward_a is None:
+        return table
+    clipped_a = run.feedforward_a - np.interp(run.time_s, table.time_s, table.iq_a)
+    return replace(table, iq_a=table.iq_a + np.interp(table.time_s, run.time_s, clipped_a))
 
 
 def _error_on(table: FeedforwardTable, run: Capture) -> Array:

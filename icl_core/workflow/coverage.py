@@ -12,12 +12,14 @@ from icl_core.signals.prompt import prepare
 from icl_core.workflow.trust import Coverage
 
 ACCELERATION_SHARE = 0.5  # of the capture's, in the default move's steepest ramp
-SHORTEST_RAMPS = 0.25  # of their usual length
 
 
 def covered(captures: Sequence[Capture], limits: Limits) -> tuple[Limits, float]:
     """Limits and an acceleration for `moves.preset`."""
-    reached = Coverage.of(prepare(captures))
+    return _within(Coverage.of(prepare(captures)), limits)
+
+
+def _within(reached: Coverage, limits: Limits) -> tuple[Limits, float]:
     max_speed_rad_s = min(limits.max_speed_rad_s, reached.speed_rad_s / SPEED_SHARE)
     return replace(limits, max_speed_rad_s=max_speed_rad_s), reached.acceleration_rad_s2
 
@@ -29,11 +31,12 @@ def covered_move(captures: Sequence[Capture], limits: Limits) -> Profile:
 
 def covered_points(captures: Sequence[Capture], limits: Limits) -> Points:
     """That move's corners. It asks as much of a nimble machine as of a heavy one."""
-    reach, acceleration_rad_s2 = covered(captures, limits)
-    move = cast(Points, default_move(reach, acceleration_rad_s2))
+    reached = Coverage.of(prepare(captures))
+    move = cast(Points, default_move(*_within(reached, limits)))
     time_s, change_rad_s = np.array(move.time_s), np.abs(np.diff(move.velocity_rad_s))
-    steepest_rad_s2 = (change_rad_s / np.diff(time_s)).max()
-    kept = np.clip(steepest_rad_s2 / (ACCELERATION_SHARE * acceleration_rad_s2), SHORTEST_RAMPS, 1.0)
+    span_s, ramps = np.diff(time_s), change_rad_s > 0
+    for_acceleration = (change_rad_s / span_s).max() / (ACCELERATION_SHARE * reached.acceleration_rad_s2)
+    for_band = 1 / (reached.band_hz * span_s[ramps].min())  # no ramp is shorter than the capture's fastest cycle
     # Each ramp shrinks about its middle, so the distances stay as they were.
-    cut_s = (change_rad_s > 0) * np.diff(time_s) * (1 - kept) / 2
+    cut_s = ramps * span_s * max(1 - max(for_acceleration, for_band), 0.0) / 2
     return replace(move, time_s=tuple((time_s + np.append(cut_s, 0) - np.append(0, cut_s)).tolist()))

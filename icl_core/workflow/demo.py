@@ -1,9 +1,12 @@
 """The whole job on an emulated rig: connect, capture, predict, compare, export."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from icl_core.errors import InputError
+from icl_core.files.load import load_capture
 from icl_core.files.save import save_capture, save_profile, save_table
 from icl_core.jobs import SILENT, Job
 from icl_core.signals.grade import Grade, grade
@@ -44,6 +47,9 @@ def demo(
     """
     folder = Path(out)
     files = {"capture": folder / "chirp.csv", "move": folder / "move.csv", "table": folder / "feedforward.csv"}
+    if refine_runs:
+        files["refined_table"] = folder / "refined.csv"
+    _check_no_work_is_lost(files)
     with connect_emulated(rig, link, job=job) as session:
         make_folder(folder)
         capture = session.capture(job=job)
@@ -61,7 +67,15 @@ def demo(
     save_profile(files["move"], move)
     save_table(files["table"], comparison.runs_of("icl")[0].table)
     if refinement:
-        files["refined_table"] = folder / "refined.csv"
         save_table(files["refined_table"], refinement.table)
     files["plot"] = save_plot(folder, comparison.runs, f"The emulated {rig} rig")
     return Demo(rig, graded, comparison, refinement, files)
+
+
+def _check_no_work_is_lost(files: dict[str, Path]) -> None:
+    """The demo chooses these names itself, so it replaces only what an earlier demo wrote."""
+    taken = [path for path in files.values() if path.exists()]
+    with suppress(InputError):
+        if not taken or load_capture(files["capture"]).source == "emulated":
+            return
+    raise InputError(f"The demo would overwrite {taken[0]}, which is not from an earlier demo. Choose another folder.")

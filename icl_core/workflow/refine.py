@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from icl_core.control.learning import Learner, is_better
+from icl_core.control.learning import Learner, as_played, is_better
 from icl_core.control.metrics import measure
 from icl_core.errors import InputError
 from icl_core.jobs import SILENT, Job
@@ -68,7 +68,8 @@ def refine(
     limit_a = player.limits.max_current_a
 
     def play(table: FeedforwardTable) -> Run:
-        run = Run(METHOD, table, player.play(table, gains=gains, name=METHOD, job=job))
+        capture = player.play(table, gains=gains, name=METHOD, job=job)
+        run = Run(METHOD, as_played(table, capture), capture)
         played.append(run)
         errors.append(measure(run.capture).rmse_rad_s)
         on_run(run)

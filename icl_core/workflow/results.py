@@ -1,7 +1,7 @@
 """A folder of runs, for those who want more than the printed figures."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
+from itertools import count
 from pathlib import Path
 
 from icl_core.errors import InputError
@@ -18,16 +18,15 @@ def make_folder(path: Path) -> None:
         raise InputError(f"Cannot use {path} as a folder: {error.strerror}.") from error
 
 
-def run_saver(folder: Path | None, inputs: Iterable[Path] = ()) -> Callable[[Run], None]:
-    """An `on_run` that writes each run as it ends, as METHOD-N.csv."""
-    if folder is not None:
-        make_folder(folder)
-    counts: Counter[str] = Counter()
+def run_saver(folder: Path | None) -> Callable[[Run], None]:
+    """An `on_run` that writes each run as it ends, as METHOD-N.csv. Numbers go on from earlier runs in the folder."""
+    if folder is None:
+        return lambda _: None
+    make_folder(folder)
 
     def save(run: Run) -> None:
-        counts[run.method] += 1
-        if folder is not None:
-            save_capture(folder / f"{run.method}-{counts[run.method]}.csv", run.capture, inputs=inputs)
+        paths = (folder / f"{run.method}-{number}.csv" for number in count(1))
+        save_capture(next(path for path in paths if not path.exists()), run.capture)
 
     return save
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -53,10 +54,13 @@ def test_the_refined_slide_ends_four_times_below_physics(demos):
 def test_compare_saves_every_run_and_prints_a_table(chirp, tmp_path):
     save_profile(tmp_path / "move.csv", Ramp(40.0, ramp_s=0.2, hold_s=0.2).profile())
     options = ["--target", tmp_path / "move.csv", "--method", "pi", "--method", "pi-tuned", "--repeats", 2]
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "runs" / "pi-1.csv").write_text("an earlier run")
     done = run("compare", "--rig", "bldc", "--prompt", chirp, *options, "--out", tmp_path / "runs")
     assert "Well-tuned PI tracks best" in done.stdout
     names = {file.name for file in (tmp_path / "runs").iterdir()}
-    assert names == {"pi-1.csv", "pi-2.csv", "pi-tuned-1.csv", "pi-tuned-2.csv", "compare.png"}
+    assert names == {"pi-1.csv", "pi-2.csv", "pi-3.csv", "pi-tuned-1.csv", "pi-tuned-2.csv", "compare.png"}
+    assert (tmp_path / "runs" / "pi-1.csv").read_text() == "an earlier run"
 
 
 def test_without_a_drive_compare_simulates_and_says_so(chirp):
@@ -99,6 +103,7 @@ def test_from_a_refined_run_to_a_finetuned_prediction(chirp, demos, tmp_path):
         ("demo --rig lathe --out new", "no rig called"),
         ("demo --link pigeon --out new", "pigeon"),
         ("demo --out chirp.csv", "as a folder"),
+        ("demo --out .", "would overwrite"),
         ("compare --prompt missing.csv", "missing.csv"),
         ("compare --prompt still.csv", "never moved"),
         ("compare --prompt chirp.csv --model nobody", "no saved model"),
@@ -116,7 +121,7 @@ def test_from_a_refined_run_to_a_finetuned_prediction(chirp, demos, tmp_path):
 )
 def test_mistakes_get_one_line_and_lose_nothing(chirp, tmp_path, monkeypatch, command, cause):
     monkeypatch.chdir(tmp_path)
-    save_capture("chirp.csv", load_capture(chirp))
+    save_capture("chirp.csv", replace(load_capture(chirp), source="measured"))
     save_profile("fast.csv", Ramp(500.0, ramp_s=0.5, hold_s=0.1).profile())
     (tmp_path / "still.csv").write_text("time_s,velocity_rad_s,iq_a\n" + "".join(f"{n},0,0.{n}\n" for n in range(99)))
     files = {file: file.read_bytes() for file in tmp_path.iterdir()}

@@ -5,9 +5,10 @@ import pytest
 
 from icl_core.errors import Cancelled, DriveError, InputError
 from icl_core.jobs import Job
-from icl_core.signals import Capture
+from icl_core.signals import Capture, Limits
 from icl_core.signals.arrays import rms
 from icl_core.workflow.compare import compare
+from icl_core.workflow.coverage import covered_move
 from icl_core.workflow.predict import identify
 from icl_core.workflow.simulated import identified_player, pi_current
 
@@ -67,6 +68,14 @@ def test_the_identified_rig_behaves_like_the_true_one(player, known, move):
     simulated = compare(identified_player(known), known, move)
     assert simulated.source == "simulated"
     assert simulated.rmse_rad_s["pi"] == pytest.approx(rms(true.velocity_rad_s - move.velocity_rad_s), rel=0.1)
+
+
+@pytest.mark.parametrize("travel_rad", [None, (-0.05, 0.2)])
+def test_the_default_move_stays_inside_the_capture_and_ends_where_it_began(known, travel_rad):
+    move = covered_move(known.captures, Limits(5.0, 100.0, travel_rad))
+    assert not known.uncovered(move)
+    assert move.position_rad[-1] == pytest.approx(0, abs=1e-3)
+    assert not travel_rad or move.position_rad.max() < travel_rad[1]
 
 
 def test_a_log_without_gains_can_be_simulated(case, move):

@@ -39,6 +39,12 @@ def test_no_table_asks_for_more_than_the_current_limit(player, known, move):
     assert max(np.abs(run.table.iq_a).max() for run in result.runs) <= player.limits.max_current_a
 
 
+def test_what_a_drive_clips_is_not_kept_in_the_table(player, known, move):
+    most_a, play = 0.6 * np.abs(known.table(move).iq_a).max(), player.play
+    player.play = lambda table, **more: play(replace(table, iq_a=table.iq_a.clip(-most_a, most_a)), **more)
+    assert np.abs(refine(player, known, move).table.iq_a).max() == pytest.approx(most_a)
+
+
 @settings(max_examples=6)
 @given(st.integers(FIRST_DEVELOPMENT_SEED, 2 * FIRST_DEVELOPMENT_SEED), st.sampled_from(["ramp", "step", "sine"]))
 def test_it_never_ends_worse_than_it_began(seed, kind):

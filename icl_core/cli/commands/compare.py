@@ -54,7 +54,7 @@ def command(
     from icl_core.workflow.results import run_saver, save_plot
 
     captures, move = machine.load_prompts(prompts, options), machine.load_move(target, target_options)
-    save = run_saver(out, [*prompts, *filter(None, [target])])
+    save = run_saver(out)
     with terminal_job() as job, machine.machine(drive, captures, model, job) as (player, known):
         move = move or covered_move(known.captures, player.limits)
         gains = machine.tuned_gains(player, known, job) if tuned else None

@@ -54,7 +54,7 @@ def command(
     if example:
         EXAMPLES.new_path(example)
     captures, move = machine.load_prompts(prompts, options), machine.load_move(target, target_options)
-    save = run_saver(save_runs, inputs)
+    save = run_saver(save_runs)
     with terminal_job() as job:
         with machine.machine(drive, captures, model, job, simulate=False) as (player, known):
             move, limits = move or covered_move(known.captures, player.limits), player.limits

@@ -37,7 +37,10 @@ def load_motor_model(path: str | os.PathLike[str] | None = None) -> MotorModel:
         return _built(checkpoint)
     base = load_checkpoint(bundled_weights("motor"), MOTOR_KIND)
     if checkpoint.config.get("base_hash") != base.content_hash:
-        raise ModelError(f"{path} was finetuned from another base model than the bundled one. Finetune it again.")
+        raise ModelError(
+            f"{path} was finetuned from another base model than the bundled one. "
+            "Finetune it again, or go back with `icltune models use bundled`."
+        )
     model = checkpoint.load_into(_built(base), partial=True)
     model.content_hash = checkpoint.content_hash
     return model
