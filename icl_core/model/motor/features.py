@@ -27,6 +27,7 @@ RESONATOR_DAMPING = 0.12
 # A resonance above the prompt's band is hardly known, and ringing at the wrong frequency is worse than none. Mixing in
 # these variants of it averages the ringing away: factors on its frequency and on the load's inertia, and added damping.
 HEDGES = np.array([(1.0, 1.0, 0.1), (1.0, 1.0, 0.45), (0.8, 0.7, 0.08), (1.3, 1.4, 0.08)])
+BLURS = (0.08, 0.24)  # cycles; where the instant of a reversal is uncertain, a softer step of friction errs less
 BLOCK_STEPS = 16_384  # a long move is worked through in blocks, so that memory does not grow with the features
 
 
@@ -35,7 +36,10 @@ def _numbered(name: str, count: int) -> list[str]:
 
 
 _ADAPTIVE_NAMES = [
-    f"adaptive {name}" for name in ("fit", *load.ENTRIES, "other", *_numbered("hedge", len(HEDGES)), "sharpen")
+    *(f"adaptive {name}" for name in ("fit", *load.ENTRIES, "other")),
+    *_numbered("adaptive hedge", len(HEDGES)),
+    *_numbered("adaptive blur", len(BLURS)),
+    "adaptive sharpen",
 ]
 _BANK_NAMES = [
     *("jerk", "near bend", "near bend magnitude", "drag magnitude", "cubic", "sharp sign", "soft sign"),
@@ -52,6 +56,7 @@ _BANK_NAMES = [
 NAMES = (*_ADAPTIVE_NAMES, *PLAIN_NAMES, *_BANK_NAMES, "direct")
 FIT, FIRST_SLOPE, OTHER, SHARPEN = 0, 1, 1 + len(load.ENTRIES), len(_ADAPTIVE_NAMES) - 1
 PLAIN = slice(len(_ADAPTIVE_NAMES), len(_ADAPTIVE_NAMES) + len(PLAIN_NAMES))
+FIRST_BLUR = OTHER + 1 + len(HEDGES)
 DELAY_SLOPE = FIRST_SLOPE + load.DELAY
 
 _FIRST_BANK, _MEMORYLESS = PLAIN.stop, 11
@@ -124,6 +129,18 @@ def _bank(velocity: Array32, step: float, presliding: float, state: Array, out: 
             state[_RESONATOR + k], state[_RESONATOR + count + k] = swing + turn[k] * next_rate, next_rate
 
 
+@compiled
+def _blurred(values: Array32, width: float) -> Array32:
+    """Nearly a Gaussian of this many steps, at a cost that does not grow with it."""
+    out, gain = values.copy(), -math.expm1(-2 / width)
+    for _ in range(4):
+        out = out[::-1]
+        level = float(out[0])
+        for n in range(len(out)):
+            out[n] = level = level + gain * (out[n] - level) + 1e-20  # no slow subnormals at rest
+    return out
+
+
 @dataclass(frozen=True, eq=False)
 class Features:
     """The features that one prompt calls for."""
@@ -151,7 +168,7 @@ class Features:
         lanes, hedges, state, position = self._lanes(first), self._hedges(first), self._bank_state(first), np.zeros(1)
         presliding = math.exp(self.shape.entries[load.LOG_PRESLIDING])
         plain_weights = np.column_stack([self.shape.plain, self.other.plain]).astype(np.float32)
-        recent = np.empty(0, np.float32)
+        recent, blurs = np.empty(0, np.float32), self._blurs(velocity.astype(np.float32), np.float32(step))
         length = max(BLOCK_STEPS // multiple_of, 1) * multiple_of
         for start in range(0, len(direct), length):
             part = velocity[start : start + length + 1].astype(np.float32)
@@ -164,7 +181,8 @@ class Features:
             out[:, FIT] = fit
             out[:, FIRST_SLOPE:LANES] = (followed[:, 1:] - followed[:, :1]) * (SPREAD / NUDGE).astype(np.float32)
             hedged = load.follow(part, np.float32(step), hedges)
-            out[:, OTHER + 1 : SHARPEN] = hedged[:, : len(HEDGES)] - hedged[:, -1:]
+            out[:, OTHER + 1 : FIRST_BLUR] = hedged[:, : len(HEDGES)] - hedged[:, -1:]
+            out[:, FIRST_BLUR:SHARPEN] = blurs[start : start + length]
 
             # Backward differences, so that a block needs nothing from the next.
             recent = np.concatenate([recent[-2:] if start else fit[[0, 0]], fit])
@@ -176,6 +194,12 @@ class Features:
             _bank(part, step, presliding, state, out)
             out[:, -1] = direct[start : start + length] - fit
             yield out
+
+    def _blurs(self, velocity: Array32, step: np.float32) -> Array32:
+        """What smoothing changes in the friction and the load. It looks ahead, so it takes a pass of its own."""
+        lanes, starts = self._lanes(float(velocity[0])), range(0, len(velocity) - 1, BLOCK_STEPS)
+        own = np.concatenate([load.follow(velocity[n : n + BLOCK_STEPS + 1], step, lanes)[:, 0].copy() for n in starts])
+        return np.column_stack([_blurred(own, width / float(step)) - own for width in BLURS])
 
     def _lanes(self, first_speed: float) -> Array32:
         # Nudging the delay changes no lane, so that one carries the other shape.

@@ -20,7 +20,6 @@ from icl_core.model.motor.evidence import USUAL_CELLS, Evidence, Reading
 from icl_core.signals import Profile
 from icl_core.signals.arrays import rms
 from icl_core.signals.prompt import Prompt, prepare
-from icl_core.sim.excitation import log_uniform
 from icl_core.sim.inverse import true_inverse
 from icl_core.sim.loop import tracking_rmse_rad_s
 from icl_core.storage import replacing
@@ -29,6 +28,7 @@ from icl_core.training.motor.wide import Scene, another_use, random_moves, rando
 
 SHARD = 100
 RUNAWAY = 3.0  # a loop that overshoots its target this many times is unstable, and is drawn again
+CUTOFFS = np.array([1.0, 2.0, 4.0])  # in bands
 _STREAM = 7  # of seeds; no benchmark uses it
 
 
@@ -97,10 +97,12 @@ def _second_log(case: Draw, reading: Reading) -> np.ndarray:
     run = record(case.rng, another_use(case.rng, case.scene))
     rate_hz = min(1 / run.period_s, 40 * case.prompt.band_hz)
     time_s = run.time_s[0] + np.arange(int(min(run.duration_s, 100 / case.prompt.band_hz) * rate_hz)) / rate_hz
-    cutoff_hz = min(case.prompt.band_hz * log_uniform(case.rng, 1, 5), 0.4 * rate_hz)
-    low_pass = butter(4, cutoff_hz, fs=rate_hz, output="sos")
-    move = Profile(time_s, sosfiltfilt(low_pass, np.interp(time_s, run.time_s, run.velocity_rad_s)))
-    iq_a = np.interp(time_s, run.time_s, run.iq_a)
+    speed, iq_a = (np.interp(time_s, run.time_s, signal) for signal in (run.velocity_rad_s, run.iq_a))
+    # Of a few cut-offs, the one that suits a physics fit best, as an engineer would choose it.
+    cutoffs_hz = np.minimum(case.prompt.band_hz * case.rng.uniform(0.7, 1.4) * CUTOFFS, 0.4 * rate_hz)
+    speeds = [sosfiltfilt(butter(4, cutoff_hz, fs=rate_hz, output="sos"), speed) for cutoff_hz in cutoffs_hz]
+    late_a = np.interp(time_s - case.physics.delay_s, time_s, iq_a)
+    move = Profile(time_s, min(speeds, key=lambda v: rms(case.physics.current_a(v, np.gradient(v, time_s)) - late_a)))
     physics_error = (case.physics.table(move).iq_a - iq_a) / case.prompt.effort_a
     return np.column_stack([feature_rows(reading, move, iq_a), physics_error])
 
@@ -140,4 +142,5 @@ def _finite(make: Callable[[int], dict[str, Tensor]], seed: int) -> dict[str, Te
         example = make(seed)
     except InputError:
         return _finite(make, seed + 2**32)
-    return example if all(tensor.abs().max() < 1e12 for tensor in example.values()) else _finite(make, seed + 2**32)
+    is_sane = all(tensor.float().abs().max() < 1e12 for tensor in example.values())
+    return example if is_sane else _finite(make, seed + 2**32)

@@ -29,9 +29,11 @@ LOOP_SAMPLES = 32  # the loop averages a current error over about this long
 
 
 class DirectStage(StageConfig):
-    schedule: Schedule = Schedule(steps=6000, batch=32, learning_rate=1.5e-3, weight_decay=0.05, optimiser="muon")
+    schedule: Schedule = Schedule(
+        steps=8000, batch=32, learning_rate=1.5e-3, weight_decay=0.05, optimiser="muon", bfloat16=True
+    )
     backbone: Path = Path("runs/backbone/backbone.safetensors")
-    rigs: PositiveInt = 8000
+    rigs: PositiveInt = 12_000
     validation_rigs: PositiveInt = 200
     cache: Path = Path("runs/cache")
 
