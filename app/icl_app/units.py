@@ -12,6 +12,11 @@ from icl_core.signals.units import RPM, Axis, factor
 FAMILIES = {"rpm": ("turns", "rpm/s"), "rad/s": ("rad", "rad/s²"), "mm/s": ("mm", "mm/s²")}
 LINEAR = "mm/s"
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[+-]\d+)?"
+_OPTIONS = {  # what the core's messages say to users of the command line, and what to say in its place
+    r"with --flip-current": "again with “Reverse the current's sign” ticked",
+    r" \(--[^)]*\)": "",
+    r"--current-unit |--(?=rate)": "",
+}
 _AMOUNTS = re.compile(rf"(?<![\w.,])((?:{_NUMBER} (?:to|and|against) )?{_NUMBER}) (rad/s²|rad/s|rpm)")
 
 
@@ -79,7 +84,7 @@ class Units:
         return replace(move, **sizes)
 
     def restate(self, sentence: str) -> str:
-        """A sentence from the core, with its speeds and accelerations in these units."""
+        """A sentence from the core, with its speeds and accelerations in these units, and no command-line hint."""
 
         def convert(found: re.Match[str]) -> str:
             unit = self.acceleration if found[2] == "rad/s²" else self.speed
@@ -92,4 +97,6 @@ class Units:
 
             return re.sub(_NUMBER, converted, found[1]) + unit.suffix
 
+        for option, words in _OPTIONS.items():
+            sentence = re.sub(option, words, sentence)
         return _AMOUNTS.sub(convert, sentence)

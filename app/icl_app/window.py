@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 from icl_app import theme
 from icl_app.document import device_name
 from icl_app.menus import Menus
-from icl_app.pages.base import Page
+from icl_app.pages.base import BUSY, Page
 from icl_app.pages.connect import ConnectPage
 from icl_app.projects import Projects
 from icl_app.widgets.basics import Banner, allow, column, panel, row
@@ -128,7 +128,7 @@ class Window(QMainWindow):
             self.sidebar.steps[key].show_state(self._state_of(page))
         self.sidebar.show_units(bench.units.speed.name, has_lead=bool(bench.document.lead_m))
         self.sidebar.show_note(bench.analyst.note)
-        allow(self.page.controls, "Wait for the work in progress." if activity else None)
+        allow(self.page.controls, BUSY if activity else None)
         self.page.refresh()
         self.footer.show_actions(self.page.next_actions(), activity.progress if activity else None)
         self.menus.refresh()

@@ -16,6 +16,7 @@ from icl_app.workers import Task, Worker
 from icl_core.errors import IclError
 from icl_core.files.recovery import Abandoned, Autosave
 from icl_core.jobs import Job, Progress
+from icl_core.signals import PiGains
 from icl_core.signals.moves import MOVES
 from icl_core.workflow import models
 
@@ -207,11 +208,21 @@ class Workbench(QObject):
             return "State and apply the limits on the Connect page first."
         if session.needs_origin:
             return "Confirm the origin on the Connect page first."
-        return None if session.report else "Run the check on the Connect page first."
+        if session.report is None:
+            return "Run the check on the Connect page first."
+        return "Take the safe starting gains on the Connect page first." if self.offered_gains else None
+
+    @property
+    def offered_gains(self) -> PiGains | None:
+        """Safe starting gains, while those on the chip are in use and cannot run the machine."""
+        session = self.session
+        report = session.report if session else None
+        return report.starting_gains if session and report and session.gains == report.gains else None
 
     def why_no_analysis(self) -> str | None:
         if not self.document.prompt:
-            return "Capture a chirp or import a log first."
+            have = bool(self.document.project.captures)
+            return "Tick a capture on the Capture page first." if have else "Capture a chirp or import a log first."
         return "The model is reading the capture…" if self.analysis.pending else self.analysis.problem or None
 
     def why_no_prediction(self) -> str | None:

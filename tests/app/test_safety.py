@@ -6,7 +6,7 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QMessageBox
 
-from icl_core.emulator import Fault
+from icl_core.emulator import Board, Fault
 from icl_core.files.recovery import abandoned
 
 
@@ -143,6 +143,21 @@ def test_a_corrected_set_up_can_be_kept_and_needs_a_new_check(user, machine):
     user.press("Apply to the drive")
     assert user.bench.session.info.setup.shunt_ohm == pytest.approx(3e-3)
     assert user.window.footer.primary.text() == "Run the check"
+
+
+def test_a_factory_board_is_led_through_its_set_up_and_safe_gains(user, plug_in):
+    plug_in("bldc", "uart", board=Board(commissioned=False))
+    user.connect_port()
+    assert "2.5 times the stated current" in user.page.setup_notes.text
+    assert "--" not in user.page.setup_notes.text
+    user.press("Correct the set-up…")
+    user.choose("Start from", ("preset", "QBL4208-61-04-013-1k"))
+    user.enter("Shunt resistance", 3)
+    user.press("Apply to the drive")
+    user.state_limits()
+    assert "aligns the encoder" in user.page.check_notes.text
+    user.press("Run the check", "Use safe gains", "Next: Capture", "Capture")
+    assert user.states["capture"] == "done"
 
 
 def test_a_wrong_port_gives_a_message(user, tmp_path):

@@ -220,7 +220,9 @@ class ImportDialog(QDialog):
 
     def _show_columns(self) -> None:
         log, options = self.reading.log, self.reading.options
-        columns: dict[int | None, str] = {each.number: each.name for each in log.columns} if log else {}
+        columns: dict[int | None, str] = (
+            {each.number: f"{each.number}  {each.name}" for each in log.columns} if log else {}
+        )
         motion = options.velocity_column or options.position_column
         for box, chosen in (
             (self.time_column, options.time_column),
@@ -255,7 +257,7 @@ class ImportDialog(QDialog):
         log, traces = self.reading.log, []
         self.plot.set_x_axis("Row", Unit(""))
         for key, box in zip(self.plot.rows, (self.motion_column, self.current_column), strict=False):
-            self.plot.set_axes(**{key: (box.currentText()[:30] if box.value else "", Unit(""))})
+            self.plot.set_axes(**{key: (box.currentText()[:24] if box.value else "", Unit(""))})
             if log and box.value:
                 values = log.find(box.value).values
                 traces.append(Trace(key, "As in the file", colour("measured"), np.arange(1.0, len(values) + 1), values))

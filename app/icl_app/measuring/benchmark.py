@@ -46,6 +46,8 @@ def bench_app(application: QApplication, folder: Path, runs: int, job: Job) -> d
         _finetune(user, rows)
         job.report(f"{runs} runs")
         memory = _many_runs(user, runs)
+    except LookupError as error:
+        raise IclError(f"The benchmark needs a quiet machine, and could not go on. {error}") from error
     finally:
         user.window.quit_now(keep_unsaved=False)
     platform = {"qt_platform": application.platformName()}

@@ -16,11 +16,11 @@ from icl_app.widgets.footer import Action
 from icl_app.widgets.sidebar import StepState
 from icl_app.workbench import Activity, Workbench
 from icl_app.workers import Task, ignore
-from icl_core.drive.errors import GainsUnusable, RunAborted, RunStopped
+from icl_core.drive.errors import RunAborted, RunStopped
 from icl_core.errors import Cancelled, DriveError, IclError, InputError
 from icl_core.files.save import check_output
 from icl_core.jobs import Job, Progress
-from icl_core.signals import Capture, PiGains
+from icl_core.signals import Capture
 from icl_core.signals.methods import Run
 from icl_core.storage import replacing
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 SHOWN_NOTICES = 2
+BUSY = "Wait for the work in progress."
 CONTROLS_WIDTH = 306
 PLAYED_INPUTS: tuple[Input, ...] = ("machine", "limits", "captures", "move", "model", "gains")
 
@@ -154,10 +155,7 @@ class Page(QWidget):
             self.keep_partial(error.capture)
             message += " What was recorded is kept on the Capture page, marked as partial."
         self.has_failed = not isinstance(error, Cancelled)
-        if isinstance(error, GainsUnusable):
-            gains = error.starting_gains
-            self.banner.tell(message, "error", ("Use safe starting gains", lambda: self.use_gains(gains)))
-        elif isinstance(error, DriveError) and self.bench.emulating_in_real_time:
+        if isinstance(error, DriveError) and self.bench.emulating_in_real_time:
             remedy = ("Use the virtual clock", self.bench.virtual_clock_requested.emit)
             self.banner.tell(
                 f"{message} A busy computer may not keep up with the emulator in real time.", "error", remedy
@@ -168,14 +166,6 @@ class Page(QWidget):
     def keep_partial(self, capture: Capture) -> None:
         self.document.add_capture(f"{self.title} (partial)", capture, made_here=True)
         self.bench.edited(keep=True)
-
-    def use_gains(self, gains: PiGains) -> None:
-        session = self.session
-
-        def done(_: None) -> None:
-            self.banner.tell("The starting gains are in use until you disconnect.", "good")
-
-        self.start("Setting the gains", lambda _: session.use_gains(gains), done, needs_libraries=False)
 
     def result_state(self, result: str, summary: str) -> StepState:
         return StepState("stale", "Out of date") if self.document.staleness(result) else StepState("done", summary)

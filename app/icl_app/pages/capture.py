@@ -123,11 +123,8 @@ class CapturePage(Page):
     def state(self) -> StepState:
         prompt = self.document.prompt
         if not prompt:
-            return (
-                StepState("waiting", "Needs a drive or a log")
-                if self.bench.why_not_move()
-                else StepState("ready", "Ready")
-            )
+            waiting = "Finish Connect first" if self.bench.session else "Needs a drive or a log"
+            return StepState("waiting", waiting) if self.bench.why_not_move() else StepState("ready", "Ready")
         if self.document.prompt_is_foreign:
             return StepState("stale", "From another set-up")
         if len(prompt) > 1:
@@ -167,6 +164,8 @@ class CapturePage(Page):
         say(self.note, TOGETHER if len(names) > 1 else "" if names else "None yet.")
         self.facts.show_rows(_facts(self.shown, self.bench.units) if self.shown else [])
         self._plan_chirp()
+        waiting = self.bench.why_not_move() or self._plan.problem or "Designing the chirp…"
+        self.signals.placeholder.setText(self.bench.units.restate(waiting) if self.bench.session else NO_CAPTURE)
         if self.working and self.live.runs:
             self.draw_live()
         elif self._plan.latest and (self._previewing or self.working or not self.shown):

@@ -10,7 +10,7 @@ from icl_app.dialogs.files import ask_save
 from icl_app.dialogs.question import ask
 from icl_app.dialogs.setup import SetupDialog
 from icl_app.document import EMULATED, RIGS, device_name, rig_of
-from icl_app.pages.base import Page, scrolling
+from icl_app.pages.base import BUSY, Page, scrolling
 from icl_app.units import LINEAR
 from icl_app.widgets.basics import (
     Banner,
@@ -23,6 +23,7 @@ from icl_app.widgets.basics import (
     check_box,
     column,
     label,
+    listed,
     panel,
     row,
 )
@@ -31,10 +32,10 @@ from icl_app.widgets.limits_form import LimitsForm
 from icl_app.widgets.sidebar import StepState
 from icl_app.widgets.welcome import Welcome
 from icl_app.workbench import Workbench
-from icl_core.drive.setup import Setup
-from icl_core.errors import InputError
+from icl_core.drive.setup import Setup, describe_gains
+from icl_core.errors import IclError, InputError
 from icl_core.jobs import Job
-from icl_core.signals import Limits
+from icl_core.signals import Limits, PiGains
 
 if TYPE_CHECKING:
     from icl_core.workflow.session import PortInfo, Session
@@ -185,6 +186,10 @@ class ConnectPage(Page):
             return [
                 Action("Run the check", self.check, hint="The motor will move a little. Keep clear of the machine.")
             ]
+        if gains := self.bench.offered_gains:
+            safe = describe_gains(gains.kp_a_s_rad, gains.ki_a_rad)
+            hint = f"The gains on the chip cannot run this machine. Safe ones are {safe}."
+            return [Action("Use safe gains", partial(self.use_gains, gains), hint=hint)]
         return [self.go_to("capture", "Next: Capture", hint="The drive is ready.")]
 
     def refresh(self) -> None:
@@ -204,32 +209,27 @@ class ConnectPage(Page):
         self.disconnect_button.setVisible(session is not None)
         self._limits_card.setVisible(session is not None)
         self._views.setCurrentIndex(0 if session is None else 1)
+        allow(self._views.currentWidget(), BUSY if self.bench.activity else None)
         if session is not None:
             self._show_session(session)
 
     def _show_session(self, session: "Session") -> None:
-        busy = "Wait for the work in progress." if self.bench.activity else None
         self.limits.use_unit(self.bench.units.speed.name)
         self._origin_row.setVisible(bool(session.has_limits and session.limits.travel_rad and not session.needs_origin))
         allow(self.home_button, self.bench.why_not_move())
         info, report = session.info, session.report
         self.setup_facts.show_rows(info.rows())
-        self.setup_notes.tell("\n".join((*info.problems, *info.warnings)), "error" if info.problems else "warning")
+        self.setup_notes.tell(
+            self.bench.units.restate(listed([*info.problems, *info.warnings])), "error" if info.problems else "warning"
+        )
         self.check_facts.show_rows(report.rows() if report else [])
         self.check_text.setVisible(report is None)
         if report is None:
             self.check_notes.tell(session.motion_warning or "", "warning")
-        elif report.starting_gains and session.gains == report.gains:
-            remedy = ("Use them", partial(self.use_gains, report.starting_gains))
-            self.check_notes.tell(
-                "The gains on the chip cannot run this machine. Safe starting gains are ready.", "warning", remedy
-            )
         else:
-            self.check_notes.tell("\n".join(report.notices))
+            self.check_notes.tell(listed(report.notices), "warning" if self.bench.offered_gains else "info")
         self.recheck_button.setVisible(report is not None)
-        allow(self.recheck_button, busy or self.bench.why_not_move())
-        allow(self.correct_button, busy)
-        allow(self.diagnostics_button, busy)
+        allow(self.recheck_button, None if self.bench.offered_gains else self.bench.why_not_move())
 
     def reset(self) -> None:
         super().reset()
@@ -359,6 +359,15 @@ class ConnectPage(Page):
     def return_to_origin(self) -> None:
         session = self.session
         self.start("Going to the origin", lambda job: session.return_to_origin(job=job), moves=True)
+
+    def use_gains(self, gains: PiGains) -> None:
+        try:
+            self.session.use_gains(gains)
+        except IclError as error:
+            self.failed(error)
+        else:
+            self.banner.tell("The safe starting gains are in use until you disconnect.", "good")
+        self.bench.refresh()
 
     def check(self) -> None:
         session = self.session

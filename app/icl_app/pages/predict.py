@@ -10,7 +10,7 @@ from icl_app.analyst import Prediction
 from icl_app.document import FILE_MOVE
 from icl_app.pages.base import Page
 from icl_app.pages.importing import import_file
-from icl_app.widgets.basics import Banner, Choice, Facts, button, card, column, label, say
+from icl_app.widgets.basics import Banner, Choice, Facts, button, card, column, label, listed, say
 from icl_app.widgets.footer import Action
 from icl_app.widgets.move_editor import MoveEditor
 from icl_app.widgets.plot import Plot
@@ -168,7 +168,9 @@ class PredictPage(Page):
         travel = units.distance.text(float(position_rad.max() - position_rad.min()))
         say(self.summary, f"{profile.duration_s:.3g} s  ·  travel {travel}  ·  peak {peak}")
         doubts = [prediction.misfit, prediction.clipping, *(each.message for each in prediction.uncovered)]
-        self.warnings.tell(units.restate("\n".join(filter(None, doubts))), "error" if prediction.misfit else "warning")
+        self.warnings.tell(
+            units.restate(listed([each for each in doubts if each])), "error" if prediction.misfit else "warning"
+        )
 
     def _choose_kind(self) -> None:
         self.banner.clear()

@@ -40,7 +40,7 @@ class RefinePage(PlayingPage):
         form.add("Runs, at most", self.runs)
         self.errors = Plot({"error": 1}, "The error of each run will be shown here.", x=("Run", Unit("")), counted=True)
         self.errors.fit_button.hide()
-        self.errors.setMaximumHeight(380)
+        self.errors.setFixedHeight(300)
         self.errors.rows["error"].from_zero = True
         self.verdict = Banner()
         body = column(self.verdict, self.plot, gap=8)
@@ -49,6 +49,7 @@ class RefinePage(PlayingPage):
             [
                 card("Refinement", label(EXPLAINED, "small", wrap=True), form, self.tuned, self.example_button),
                 self.errors,
+                None,
             ],
             body,
         )

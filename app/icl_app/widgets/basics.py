@@ -55,6 +55,10 @@ def check_box(text: str, tip: str = "", *, checked: bool = False) -> QCheckBox:
     return widget
 
 
+def listed(sentences: Sequence[str]) -> str:
+    return "\n".join(f"•  {each}" for each in sentences) if len(sentences) > 1 else "".join(sentences)
+
+
 def explain(widget: QWidget, tip: str) -> None:
     widget.setToolTip(f"<p>{html.escape(tip)}</p>" if tip else "")  # Qt wraps only rich text
 
