@@ -14,7 +14,8 @@ from typing import NamedTuple
 LICENCE_FILE = re.compile(r"licen[cs]e|copying|notice", re.IGNORECASE)
 QT_NOTE = (
     "Qt and PySide6 are used under the LGPL, version 3. They are unmodified shared libraries in _internal/PySide6, "
-    "which you may replace. Their source is at https://download.qt.io/official_releases/."
+    "which you may replace. Their source is at https://download.qt.io/official_releases/, and holds the "
+    "licences of the third-party code in Qt, such as ICU."
 )
 
 
