@@ -25,6 +25,7 @@ STEP = 1 / STEPS_PER_CYCLE
 STEPS_PER_ROW = 8
 TOP_FREQUENCY = 3.0  # in bands; above it a pair shows noise and the controller
 BAND_ENERGY_SHARE = 0.96
+OPPOSED = (0.6, 0.85)  # minus the cosine of their phase: from still a delayed inertia to clearly the controller
 BAND_MARGIN = 1.3  # the last of the energy still informs
 MIN_SAMPLES = 32
 MIN_CYCLES = 8.0
@@ -198,14 +199,19 @@ def excited_band_hz(capture: Capture) -> float:
     frequency_hz = np.arange(size) / (2 * size * (time_s[1] - time_s[0]))
     edges = np.unique(np.geomspace(8, size, 60).astype(int)) - 8
     edges = np.append(edges[:-1], size)
-    shared = np.ones(len(edges) - 1)
+    shared, waves = np.ones(len(edges) - 1), []
     for signal in (capture.velocity_rad_s, capture.iq_a):
         even = np.interp(time_s, capture.time_s, signal)
         even = np.pad((even - even.mean()) / np.ptp(signal), (0, size - count), mode="symmetric")
+        waves.append(fft.rfft(np.concatenate([even, np.zeros(size)]))[:-1])
         power = fft.dct(even) ** 2
         mean = np.add.reduceat(power, edges[:-1]) / np.diff(edges)
         floor = np.median(power[size // 2 :]) / 0.455  # the median of a squared normal variable
         shared *= np.sqrt(np.maximum(mean - 2 * floor, 1e-6 * mean))
+    # Where the effort simply opposes the speed, the pair shows the controller answering noise or cogging.
+    cross = waves[0].conj() * waves[1]
+    opposition = -np.add.reduceat(cross.real, edges[:-1]) / (np.add.reduceat(np.abs(cross), edges[:-1]) + 1e-300)
+    shared *= np.interp(opposition, OPPOSED, (1.0, 0.01))
     upper_hz = frequency_hz[edges[1:] - 1]
     energy = np.cumsum(shared * np.diff(edges) * upper_hz**0.75)
     band_hz = BAND_MARGIN * float(np.interp(BAND_ENERGY_SHARE * energy[-1], energy, upper_hz))

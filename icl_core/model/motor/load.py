@@ -56,6 +56,7 @@ _MOTOR_GRIP, _LOAD_GRIP, _TWIST, _LOAD_SPEED, _LOAD_ACCELERATION, _OUT = range(1
 _ROWS = 20
 _ONE, _HALF, _SIXTH, _ZERO = np.float32(1), np.float32(0.5), np.float32(1 / 6), np.float32(0)
 _AT_REST = 0.02
+_STEADY = np.float32(0.02)  # an acceleration
 FASTEST_DRAG = np.float32(1.5)  # in peak speeds; beyond it drag grows linearly, as nothing is known there
 
 
@@ -138,6 +139,9 @@ def follow(velocity: Array32, step: np.float32, state: Array32) -> Array32:
     for n in range(len(out)):
         before = velocity[n]
         speed, acceleration = _HALF * (before + velocity[n + 1]), (velocity[n + 1] - before) / step
+        # Friction that falls with the load's own speed would make a slow cruise ring for ever, at a phase that no
+        # table can know. While the motor is steady, the motor's speed sets its level.
+        own_say = min(abs(acceleration) / _STEADY, _ONE)
         for lane in range(LANES):
             per_speed = step * block[_PER_PRESLIDING * LANES + lane]
             load_before = block[_LOAD_SPEED * LANES + lane]
@@ -150,7 +154,8 @@ def follow(velocity: Array32, step: np.float32, state: Array32) -> Array32:
             viscous, drags = block[_VISCOUS * LANES + lane], block[_DRAG * LANES + lane]
 
             load_speed = load_before + _HALF * step * block[_LOAD_ACCELERATION * LANES + lane]
-            resisting = block[_LOAD_COULOMB * LANES + lane] * _friction(block, lane, load_grip, load_speed)
+            sliding = speed + own_say * (load_speed - speed)
+            resisting = block[_LOAD_COULOMB * LANES + lane] * _friction(block, lane, load_grip, sliding)
             resisting += viscous * load_speed + drags * drag(load_speed)
             pull = block[_STIFFNESS * LANES + lane] * strain + damping * (speed - load_before)
             pull -= block[_GRAVITY * LANES + lane]

@@ -30,7 +30,7 @@ class HeadStage(StageConfig):
     schedule: Schedule = Schedule(steps=6000, batch=32, learning_rate=2e-3, weight_decay=0.1, optimiser="muon")
     backbone: Path = Path("runs/motor-direct/motor-direct.safetensors")
     head: HeadConfig = HeadConfig()
-    rigs: PositiveInt = 14_000
+    rigs: PositiveInt = 16_000
     validation_rigs: PositiveInt = 500
     cache: Path = Path("runs/cache")
 
