@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox
 
 from icl_app.document import EMULATED
 from icl_app.measuring.user import User
-from icl_app.pages import connect
+from icl_app.widgets.device_form import OTHER_PORT
 from icl_app.window import Window
 from icl_core.drive.host import InProcess
 from icl_core.drive.link import POLL_S
@@ -30,7 +30,7 @@ class Tester(User):
     def connect_emulator(self, rig="bldc"):
         """On the virtual clock, so that a slow machine changes nothing."""
         self.choose("Device", EMULATED + rig)
-        if self.page.realtime.isChecked():
+        if self.page.form.realtime.isChecked():
             self.press("Run in real time")
         self.press("Connect")
 
@@ -39,7 +39,7 @@ class Tester(User):
         self.press("Next: Capture", "Capture", "Next: Predict")
 
     def connect_port(self):
-        self.choose("Device", connect.OTHER_PORT)
+        self.choose("Device", OTHER_PORT)
         self.write("Port", "COM7")
         self.press("Connect")
 

@@ -64,6 +64,11 @@ def test_loading_behind_the_window_says_so_and_ends(user):
     assert not user.window.sidebar.note.isVisible()
 
 
+def reason(widget):
+    """Qt shows the nearest tooltip."""
+    return widget.toolTip() or (widget.parentWidget() and reason(widget.parentWidget()))
+
+
 def check_every_page(user):
     for key in user.window.sidebar.steps:
         user.go(key)
@@ -73,7 +78,7 @@ def check_every_page(user):
         for widget in (*user.window.findChildren(QAbstractButton), *user.window.findChildren(QLabel)):
             if widget.isVisible() and widget.text() and not widget.property("wordWrap"):
                 assert widget.width() >= widget.sizeHint().width(), (key, widget.text())
-                assert widget.isEnabled() or widget.toolTip() or isinstance(widget, QLabel), (key, widget.text())
+                assert widget.isEnabled() or reason(widget) or isinstance(widget, QLabel), (key, widget.text())
 
 
 def test_nothing_is_clipped_and_every_disabled_button_says_why(user):
@@ -107,7 +112,7 @@ def test_theme_unit_and_device_are_remembered(offline, new_user):
 
     again = new_user()
     assert theme.current() is theme.DARK
-    assert (again.bench.units.speed.name, again.page.device.value) == ("rad/s", "emulated:stepper")
+    assert (again.bench.units.speed.name, again.page.form.device) == ("rad/s", "emulated:stepper")
 
 
 def test_the_meter_sees_a_stall_and_counts_only_paints(offline):

@@ -4,29 +4,27 @@ from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtWidgets import QLineEdit, QMessageBox, QStackedLayout
+from PySide6.QtWidgets import QMessageBox, QStackedLayout
 
 from icl_app.dialogs.files import ask_save
 from icl_app.dialogs.question import ask
 from icl_app.dialogs.setup import SetupDialog
-from icl_app.document import EMULATED, RIGS, device_name, rig_of
+from icl_app.document import device_name, rig_of
 from icl_app.pages.base import BUSY, Page, scrolling
 from icl_app.units import LINEAR
 from icl_app.widgets.basics import (
     Banner,
-    Choice,
     Facts,
-    Form,
     allow,
     button,
     card,
-    check_box,
     column,
     label,
     listed,
     panel,
     row,
 )
+from icl_app.widgets.device_form import DeviceForm
 from icl_app.widgets.footer import Action
 from icl_app.widgets.limits_form import LimitsForm
 from icl_app.widgets.sidebar import StepState
@@ -40,9 +38,6 @@ from icl_core.signals import Limits, PiGains
 if TYPE_CHECKING:
     from icl_core.workflow.session import PortInfo, Session
 
-LINKS = {"uart": "Direct UART", "bridge-v3": "Landungsbruecke v3", "bridge-v1": "Landungsbruecke v1"}
-BAUD_RATES = (9600, 19200, 38400, 57600, 115200, 230400, 460800, 921600, 1000000)
-OTHER_PORT = "other"
 SETUP_TIPS = {
     "Commutation": "The sensor that tells the chip the rotor's angle.",
     "Current scaling": "The chip's CURRENT_SCALING_FACTOR. It must match the board's shunts, or the limit is wrong.",
@@ -71,23 +66,11 @@ class ConnectPage(Page):
 
     def __init__(self, bench: Workbench, welcome: Welcome) -> None:
         super().__init__(bench)
-        self.device, self.link = Choice(), Choice(LINKS)
-        self.port = QLineEdit(bench.settings.text("port"), placeholderText="COM7 or /dev/ttyACM0")
-        self.baud = Choice({rate: str(rate) for rate in BAUD_RATES})
-        tip = "Without this, the emulator runs on a virtual clock, as fast as the computer can."
-        self.realtime = check_box("Run in real time", tip, checked=bench.settings.text("realtime") != "no")
+        self.form = DeviceForm(bench.settings)
         self.rescan = button("Rescan", self.scan_ports, "quiet", tip="Look for serial ports again.")
         self.disconnect_button = button(
             "Disconnect", bench.disconnect_drive, tip="Switch off, and restore the chip's settings."
         )
-        self._device_form = Form()
-        self._device_form.addRow(self.device)
-        self._device_form.add("Port", self.port)
-        self._device_form.add("Baud rate", self.baud, "For a direct UART. The Landungsbruecke ignores it.")
-        self._device_form.add("Link", self.link, "The link limits how fast setpoints can be streamed.")
-        self._device_form.addRow(self.realtime)
-        self.device.setAccessibleName("Device")
-
         self.limits = LimitsForm()
         self.origin_button = button("Set origin…", self.move_origin, tip="Count the travel from the present position.")
         self.home_button = button("Go to origin", self.return_to_origin, tip="The motor moves there slowly.")
@@ -120,17 +103,12 @@ class ConnectPage(Page):
         self._views.addWidget(welcome)
         self._views.addWidget(scrolling(cards))
         self.arrange(
-            [card("Device", self._device_form, self.disconnect_button, corner=[self.rescan]), self._limits_card, None],
+            [card("Device", self.form, self.disconnect_button, corner=[self.rescan]), self._limits_card, None],
             self._views,
         )
 
-        self._offer_devices([])
-        self.device.choose(bench.settings.text("device"))
-        self.link.choose(bench.settings.text("link"))
-        self.baud.choose(next((rate for rate in BAUD_RATES if str(rate) == bench.settings.text("baud")), 115200))
-        self.device.activated.connect(bench.refresh)
         bench.virtual_clock_requested.connect(self._use_virtual_clock)
-        self.port.textEdited.connect(bench.refresh)
+        self.form.edited.connect(bench.refresh)
         self.limits.edited.connect(self._limits_edited)
         self._ports = bench.analyst.derived()
 
@@ -148,13 +126,9 @@ class ConnectPage(Page):
         session = self.bench.session
         if session is None:
             hint = (
-                "No hardware is needed: the emulator stands in."
-                if rig_of(self._chosen_device())
-                else "Nothing moves yet."
+                "No hardware is needed: the emulator stands in." if rig_of(self.form.device) else "Nothing moves yet."
             )
-            return [
-                Action("Connect", self.connect_drive, None if self._chosen_device() else "Type the port's name.", hint)
-            ]
+            return [Action("Connect", self.connect_drive, None if self.form.device else "Type the port's name.", hint)]
         if not session.status.connected:
             return [
                 Action(
@@ -195,16 +169,8 @@ class ConnectPage(Page):
     def refresh(self) -> None:
         session = self.bench.session
         if self._ports.value is not None:
-            self._offer_devices(self._ports.value)
-        emulated = bool(rig_of(self.device.value))
-        for field, shown in (
-            (self.port, self.device.value == OTHER_PORT),
-            (self.baud, not emulated),
-            (self.link, emulated),
-            (self.realtime, emulated),
-        ):
-            self._device_form.setRowVisible(field, shown)
-        for control in (self.device, self.port, self.baud, self.link, self.realtime, self.rescan):
+            self.form.offer(self._ports.value)
+        for control in (self.form, self.rescan):
             allow(control, "Disconnect first." if session else None)
         self.disconnect_button.setVisible(session is not None)
         self._limits_card.setVisible(session is not None)
@@ -234,32 +200,16 @@ class ConnectPage(Page):
     def reset(self) -> None:
         super().reset()
         if self.bench.session is None:
-            self.device.choose(self.document.project.device)
+            self.form.choose(self.document.project.device)
 
     def scan_ports(self) -> None:
         self._ports.want(object(), _list_ports)
         self.bench.analyst.proceed()
 
-    def _offer_devices(self, ports: "list[PortInfo]") -> None:
-        emulators = {EMULATED + rig: f"Emulator: {name}" for rig, name in RIGS.items()}
-        found = {
-            port.device: f"{port.device}: {'Landungsbruecke' if port.is_bridge else port.description}" for port in ports
-        }
-        self.device.offer(emulators | found | {OTHER_PORT: "Another serial port…"})
-
-    def _chosen_device(self) -> str:
-        return self.port.text().strip() if self.device.value == OTHER_PORT else str(self.device.value)
-
     def connect_drive(self) -> None:
-        device, link, baud, realtime = (
-            self._chosen_device(),
-            self.link.value,
-            self.baud.value,
-            self.realtime.isChecked(),
-        )
-        remembered = {"device": self.device.value, "port": self.port.text(), "link": link, "baud": baud}
-        for key, value in (remembered | {"realtime": "yes" if realtime else "no"}).items():
-            self.bench.settings.setValue(key, value)
+        form = self.form
+        device, link, baud, realtime = form.device, form.link.value, form.baud.value, form.realtime.isChecked()
+        form.remember()
         rig, lost, self.bench.session = rig_of(device), self.bench.session, None
 
         def work(job: Job) -> "Session":
@@ -276,7 +226,7 @@ class ConnectPage(Page):
 
     def _use_virtual_clock(self) -> None:
         if self.bench.activity is None:
-            self.realtime.setChecked(False)
+            self.form.realtime.setChecked(False)
             self.bench.page_requested.emit(self.key)
             self.connect_drive()
 
