@@ -32,7 +32,9 @@ class PhysicsFit:
 
     def current_a(self, velocity_rad_s: Array, acceleration_rad_s2: Array) -> Array:
         terms = _terms(velocity_rad_s, acceleration_rad_s2, self.rest_rad_s)
-        return terms @ np.array([self.inertia_a_s2_rad, self.viscous_a_s_rad, self.coulomb_a, self.offset_a])
+        return np.asarray(
+            terms @ np.array([self.inertia_a_s2_rad, self.viscous_a_s_rad, self.coulomb_a, self.offset_a])
+        )
 
     def table(self, profile: Profile) -> FeedforwardTable:
         profile = profile.evenly()

@@ -136,7 +136,7 @@ class Prompt:
     def delayed_effort(self, delay: float) -> Array:
         """The effort `delay` cycles earlier, which is what caused each velocity."""
         steps = np.arange(len(self.effort))
-        return np.interp(steps - delay / STEP, steps, self.effort)
+        return np.asarray(np.interp(steps - delay / STEP, steps, self.effort))
 
     def in_si(self) -> tuple[Array, Array]:
         """Each step's velocity in rad/s and acceleration in rad/s²."""
@@ -166,7 +166,7 @@ def prepare(captures: Sequence[Capture]) -> Prompt:
     return Prompt(
         np.pad(velocity, (0, missing + 1), mode="edge") / speed_rad_s,
         np.pad(effort, (0, missing), mode="edge") / effort_a,
-        np.pad(valid, (0, missing)).reshape(rows, STEPS_PER_ROW).all(axis=1),
+        np.asarray(np.pad(valid, (0, missing)).reshape(rows, STEPS_PER_ROW).all(axis=1)),
         band_hz,
         speed_rad_s,
         effort_a,

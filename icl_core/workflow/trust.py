@@ -118,7 +118,12 @@ def validate(prompt: Prompt, fit_model: Fitter) -> Validation:
     for fold in range(FOLDS):
         seen, unseen = prompt.keeping(stretch % FOLDS != fold), prompt.keeping(stretch % FOLDS == fold)
         for index, (effort, delay) in enumerate(fit(seen) for fit in (_fit_physics, fit_model)):
-            error = loop_weights(prompt) * unseen.spectrum(prompt.delayed_effort(delay) - effort)
+            # A sampled current is slightly off the one that acts, in gain and timing. The model allows for that on
+            # purpose, so each predictor is first trimmed to the samples that it has seen.
+            trims = [effort, np.gradient(effort), prompt.acceleration, prompt.step_velocity]
+            columns = np.column_stack([prompt.delayed_effort(delay) - effort, *trims])
+            known, new = (loop_weights(prompt)[:, None] * part.spectrum(columns) for part in (seen, unseen))
+            error = new[:, 0] - new[:, 1:] @ np.linalg.lstsq(known[:, 1:], known[:, 0])[0]
             energy[index] += error @ error
         weight += float(np.square(unseen.window).sum())
     return Validation(*(np.sqrt(energy / weight) * prompt.effort_a + 1e-12 * prompt.effort_a).tolist())

@@ -62,7 +62,9 @@ class DirectPath:
         tokens = self.speed_tokens if velocity is self.prompt.velocity else self.backbone.encode(signal)
         decoded = self.backbone.decode(self.backbone.predict(self.z, tokens), signal.shape[1])[0].numpy()
         at_sample = ((np.arange(len(velocity) - 1) + 0.5) * step - delay) / STEP - 0.5
-        return np.interp(at_sample, np.arange(len(decoded)), decoded) / EFFORT_GAIN + float(self.prompt.effort.mean())
+        return np.asarray(
+            np.interp(at_sample, np.arange(len(decoded)), decoded) / EFFORT_GAIN + float(self.prompt.effort.mean())
+        )
 
     def table(self, profile: Profile) -> FeedforwardTable:
         """For an even profile."""

@@ -129,7 +129,7 @@ class SolveHead(nn.Module):
         spread = torch.where(self.left_out, 1e-7, self.usual_spread * (6 * torch.tanh(log_spread / 3)).exp())
         mean = (keep - 1) * anchor + shift * self.usual_spread
         mean = torch.where(self.left_out, -1.0 * (torch.arange(COLUMNS, device=mean.device) == features.FIT), mean)
-        return _Solve.apply(gram + torch.diag_embed(spread**-2), pull + mean / spread**2 + push / spread)  # type: ignore[no-any-return]
+        return _Solve.apply(gram + torch.diag_embed(spread**-2), pull + mean / spread**2 + push / spread)  # type: ignore[no-any-return, no-untyped-call]
 
 
 class _Solve(torch.autograd.Function):

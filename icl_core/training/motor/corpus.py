@@ -123,7 +123,7 @@ def _shard(
     seeds = range(first, min(first + SHARD, count))
     path = folder / f"{seeds.start}-{seeds.stop}.shard"
     if not path.exists():
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for seed in seeds:
             job.report("Simulating rigs", seed / count)
             tensors |= {f"{seed}/{name}": tensor.contiguous().clone() for name, tensor in _finite(make, seed).items()}

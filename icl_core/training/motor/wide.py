@@ -176,7 +176,9 @@ def _noise(rng: Generator, time_s: Array, band_hz: float) -> Array:
     """Unit-variance noise with most of its power below the band."""
     width = 0.2 / (band_hz * (time_s[1] - time_s[0]))
     knots = gaussian_filter1d(rng.standard_normal(int(len(time_s) / max(width / 2, 1)) + 2), min(width, 2.0))
-    return np.interp(np.linspace(0, len(knots) - 1, len(time_s)), np.arange(len(knots)), knots / knots.std())
+    return np.asarray(
+        np.interp(np.linspace(0, len(knots) - 1, len(time_s)), np.arange(len(knots)), knots / knots.std())
+    )
 
 
 def _excitation(rng: Generator, scene: Scene, time_s: Array) -> Profile:
@@ -242,7 +244,7 @@ def _added_current(rng: Generator, scene: Scene, target: Profile) -> Array:
             return push + plant.gravity_nm + plant.coulomb_nm * rng.uniform(0.8, 1.5) * np.tanh(speed / 0.2)
         case "pulses":
             levels = _noise(rng, time_s, scene.top_hz * log_uniform(rng, 0.05, 0.5))
-            return (push.std() + plant.coulomb_nm) * rng.uniform(0.3, 2) * np.trunc(levels).clip(-1, 1)
+            return np.asarray((push.std() + plant.coulomb_nm) * rng.uniform(0.3, 2) * np.trunc(levels).clip(-1, 1))
     return np.zeros(len(time_s))
 
 
