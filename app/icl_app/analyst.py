@@ -114,7 +114,6 @@ class Analyst(QObject):
 
     updated = Signal()
     pages_loaded = Signal()
-    warmer = Signal()  # more long-lived code has been loaded
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -147,13 +146,11 @@ class Analyst(QObject):
             self.updated.emit()
 
         def loaded(_: object) -> None:
-            self.warmer.emit()
             self._rehearser.submit(Task(warmup.rehearse, rehearsed, rehearsed, tell))
             self.updated.emit()
 
         def rehearsed(_: object) -> None:
             tell(Progress(""))
-            self.warmer.emit()
 
         self.libraries_loaded.clear()
         self._worker.submit(Task(warmup.load_pages, lambda _: self.pages_loaded.emit(), progress=tell))

@@ -17,8 +17,9 @@ from icl_app.workers import unexpected
 
 # Each call into Qt gives up the GIL, and by default a busy worker keeps it for 5 ms every time.
 SWITCH_INTERVAL_S = 0.0002
-COLLECT_MS = 1000
-COLLECTIONS_PER_FULL = 30
+COLLECT_MS = 500
+LIBRARY_MODULES = 20
+COLLECTIONS_PER_FULL = 60
 log = logging.getLogger(__name__)
 
 
@@ -58,9 +59,18 @@ def launch(application: QApplication, project: Path | None = None) -> Window:
 def _collect_in_gui_thread(window: Window) -> None:
     """Left alone, Python collects in any thread, which can destroy a widget there.
 
-    The libraries' objects are exempt, since walking through them would stall the window for a tenth of a second.
+    What newly imported libraries have made is exempt: walking through it would stall the window for 0.1 s.
     """
+    modules = 0
+
+    def collect() -> None:
+        nonlocal modules
+        if len(sys.modules) > modules + LIBRARY_MODULES:
+            modules = len(sys.modules)
+            gc.freeze()
+        else:
+            gc.collect(2 if gc.get_count()[2] >= COLLECTIONS_PER_FULL else 1)
+
     timer = QTimer(window, interval=COLLECT_MS)
-    timer.timeout.connect(lambda: gc.collect(2 if gc.get_count()[2] >= COLLECTIONS_PER_FULL else 1))
-    window.bench.analyst.warmer.connect(gc.freeze)
-    window.bench.analyst.warmer.connect(timer.start)
+    timer.timeout.connect(collect)
+    timer.start()

@@ -1,5 +1,6 @@
 """Start Qt, or say in one line why it cannot start."""
 
+import builtins
 import ctypes
 import logging
 import os
@@ -24,6 +25,8 @@ def start_qt() -> "QApplication":
     except ImportError as error:
         sys.exit(_missing_library(error))
 
+    # PySide hooks every later import and keeps the module's source, which for torch and SciPy costs 100 MB.
+    builtins.__import__ = getattr(builtins, "__orig_import__", builtins.__import__)
     if existing := QApplication.instance():
         return cast(QApplication, existing)
 
