@@ -21,7 +21,7 @@ def write_curves(curve: Curve, run_dir: Path, *, plot: bool) -> None:
 def _plot(curve: Curve, names: list[str], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7, 4), layout="constrained")
+    figure = Figure(figsize=(9, 4), layout="constrained")
     axes = figure.subplots()
     for name in names:
         steps, values = zip(*((point["step"], point[name]) for point in curve if name in point), strict=True)
@@ -29,6 +29,6 @@ def _plot(curve: Curve, names: list[str], path: Path) -> None:
     if all(point[name] > 0 for point in curve for name in point):
         axes.set_yscale("log")
     axes.set_xlabel("step")
-    axes.legend()
+    figure.legend(loc="outside right upper")
     with replacing(path) as scratch:
         figure.savefig(scratch, dpi=90)

@@ -40,7 +40,7 @@ class Schedule(Config):
     clip_norm: PositiveFloat = 1.0
     optimiser: Literal["adamw", "muon"] = "adamw"  # "muon" takes the weights of linear layers, and AdamW the rest
     bfloat16: bool = False  # for Muon and the stage's large products; faster only on hardware that has it
-    validations: int = Field(10, ge=1, le=_CURVE_POINTS)
+    validations: int = Field(default=10, ge=1, le=_CURVE_POINTS)
     save_every_s: NonNegativeFloat = 30.0
     seed: NonNegativeInt = 0
     device: Literal["auto", "cpu", "cuda"] = "auto"

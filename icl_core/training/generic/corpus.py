@@ -25,8 +25,8 @@ _VERSION = 1  # part of the cache's name: raise it with any change to the system
 
 
 class CorpusConfig(Config):
-    systems: int = Field(len(TRAINING), ge=2, le=len(TRAINING))
-    validation_systems: int = Field(200, ge=2, le=len(VALIDATION))
+    systems: int = Field(default=len(TRAINING), ge=2, le=len(TRAINING))
+    validation_systems: int = Field(default=200, ge=2, le=len(VALIDATION))
     nonlinear: bool = True  # False trains on LTI systems alone
 
 
