@@ -7,13 +7,13 @@ timeline through `spectrum`, which treats regressors and effort alike and so bia
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 from scipy.interpolate import CubicSpline
-from scipy.ndimage import gaussian_filter, minimum_filter1d, uniform_filter1d
+from scipy.ndimage import gaussian_filter1d, minimum_filter1d, uniform_filter1d
 
 from icl_core.errors import CaptureError
 from icl_core.signals.arrays import Array
@@ -35,6 +35,12 @@ GAP_PERIODS = 4.5
 JOIN_STEPS = 4 * STEPS_PER_CYCLE  # before each stretch, for a model's states to settle
 TAPER_ROWS = 5
 FRAME_ROWS = 32  # frames are twice this long and overlap by half
+
+
+@cache
+def _blur(count: int, width: float) -> Array:
+    """A Gaussian filter as a matrix, which is far quicker to apply to short rows."""
+    return np.asarray(gaussian_filter1d(np.eye(count), width, mode="nearest", truncate=3.0), np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,16 +106,21 @@ class Prompt:
         A chirp fills few cells and noise fills all, so weighing cells keeps most of the noise out of a fit.
         """
         rows = decimate(columns, STEPS_PER_ROW).reshape(len(self.window), -1)
+        return self.spectrum_of_rows(rows).reshape(-1, *columns.shape[1:])
+
+    def spectrum_of_rows(self, rows: NDArray[Real]) -> Array:
+        """Like `spectrum`, for columns that are decimated already. They are overwritten."""
         rows *= self.window.astype(rows.dtype)[:, None]
         frames = rows.reshape(-1, FRAME_ROWS, rows.shape[1])
         first, second = self._basis.astype(rows.dtype)
         cells = first @ frames[:-1] + second @ frames[1:]
-        return np.asarray(cells, dtype=np.float64).reshape(-1, *columns.shape[1:])
+        return np.asarray(cells, dtype=np.float64).reshape(-1, rows.shape[1])
 
     def local_power(self, cells: Array, frames: float, lines: float) -> Array:
         """The mean square of a spectrum around each cell."""
         power = np.square(cells).reshape(-1, len(self.lines))
-        return np.asarray(gaussian_filter(power, (frames, lines), mode="nearest", truncate=3.0), np.float64).ravel()
+        across = power @ _blur(len(self.lines), lines)
+        return np.asarray(gaussian_filter1d(across, frames, axis=0, mode="nearest", truncate=3.0), np.float64).ravel()
 
     @cached_property
     def coverage(self) -> Array:

@@ -25,7 +25,7 @@ EDGE_ROWS = 3  # rendered beyond each end, so that the first and last rows are l
 
 
 @cache
-def _smoothing_taps(factor: int) -> Array:
+def smoothing_taps(factor: int) -> Array:
     """A quadratic B-spline three rows wide, as (row, step within the row)."""
     box = np.full(factor, 1 / factor)
     return np.pad(np.convolve(np.convolve(box, box), box), 1).reshape(3, factor)
@@ -34,7 +34,7 @@ def _smoothing_taps(factor: int) -> Array:
 def decimate(values: NDArray[Real], factor: int) -> NDArray[Real]:
     """Smooth each column and keep one value per `factor` steps, centred on them. Each end loses one row."""
     rows = values.reshape(len(values) // factor, factor, -1)
-    parts = _smoothing_taps(factor).astype(values.dtype) @ rows  # (rows, 3, columns)
+    parts = smoothing_taps(factor).astype(values.dtype) @ rows  # (rows, 3, columns)
     smoothed: NDArray[Real] = parts[:-2, 0] + parts[1:-1, 1] + parts[2:, 2]
     return smoothed.reshape(-1, *values.shape[1:])
 

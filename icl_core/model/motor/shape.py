@@ -79,7 +79,7 @@ class _Problem:
     def weigh(self, weights: Array) -> None:
         self.weights = weights[:, None]
         self.weighted_plain = plain = self.weights * self.plain
-        self.solver = np.linalg.solve(plain.T @ plain + np.diag(PLAIN_SPREAD**-2.0), plain.T)
+        self.solver = np.linalg.inv(plain.T @ plain + np.diag(PLAIN_SPREAD**-2.0)) @ plain.T
 
     def reweigh(self, shape: Shape, whiten: bool) -> None:
         """Whitening is the more precise, but it hides what a wrong shape misses, so searches go without."""
@@ -98,7 +98,7 @@ class _Problem:
 
     def follow(self, shapes: Array, coupled: bool) -> Array:
         state = load.lanes(shapes, coupled, float(self.velocity[0]))
-        return self.prompt.spectrum(load.follow(self.velocity, np.float32(STEP), state))
+        return self.prompt.spectrum_of_rows(load.decimated(load.follow(self.velocity, np.float32(STEP), state)))
 
     def unexplained(self, columns: Array) -> Array:
         """What the plain terms leave of each column, with their prior's pull as extra rows."""
