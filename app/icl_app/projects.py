@@ -103,8 +103,12 @@ class Projects:
     def _show(self, document: Document) -> None:
         self._bench.disconnect_drive()
         self._bench.open(document)
-        furthest = "compare" if document.runs("compare") else "predict" if document.prompt else "connect"
-        self._bench.page_requested.emit(furthest)
+        reached = {
+            "compare": document.runs("compare"),
+            "predict": document.prompt,
+            "capture": document.project.captures,
+        }
+        self._bench.page_requested.emit(next((key for key, result in reached.items() if result), "connect"))
 
     def _start(
         self,

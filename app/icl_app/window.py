@@ -61,6 +61,7 @@ class Window(QMainWindow):
         bench.analyst.pages_loaded.connect(self._build_next_page)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_system)
         self.show_page(self.page.key)
+        self.footer.primary.setFocus()
 
     def _arrange(self) -> None:
         self.banner.setProperty("place", "window")

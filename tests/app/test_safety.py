@@ -52,6 +52,7 @@ def test_stopping_switches_off_and_keeps_the_samples(user, machine, qtbot, way):
     user.start_long_chirp()
     user.wait(lambda: "live" in user.window.status.motor.text())
     assert not user.window.menuBar().isEnabled()
+    assert user.page.signals.rows["current"].item.viewRange()[1][1] < 5  # not the scale of the preview's travel
     if way == "Esc":
         user.window.activateWindow()
         user.wait(user.window.isActiveWindow)

@@ -26,6 +26,30 @@ def test_a_missing_unit_is_asked_for_and_never_guessed(user, write_log, log_colu
     assert user.page.recommendation.text.startswith("Use the model")
 
 
+def test_a_real_log_reaches_a_prediction_through_the_dialog(user, measured_data):
+    user.open_file(measured_data / "raw-logs" / "odrive-characterization-chirp.csv")
+    dialog = QApplication.activeModalWidget()
+
+    def then(*_):
+        user.wait(lambda: dialog.analyst.idle)
+
+    def type_unit(box, text):
+        box.setEditText(text)
+        then(box.lineEdit().editingFinished.emit())
+
+    then(user.choose("Time column", 1))
+    type_unit(dialog.time_unit, "1/8000s")
+    then(user.choose("Current column", 2))
+    then(user.enter("From", 1.5))
+    then(user.enter("To", 4.6))
+    user.press("Import")
+    assert user.page.plot.rows["current"].unit.name == "V"
+    user.press("Skip to Export")
+    user.choose("Format", ".h")
+    assert not user.window.footer.primary.isEnabled()
+    assert "amperes" in user.hint
+
+
 @pytest.mark.parametrize(("scale", "words"), [((1, 0, 1), "never moved"), ((1, 1, -1), "sign")])
 def test_a_useless_log_gives_its_cause(user, write_log, scale, words):
     user.open_file(write_log(scale=np.array(scale)))

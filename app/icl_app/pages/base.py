@@ -115,6 +115,8 @@ class Page(QWidget):
         needs_libraries: bool = True,
         progress: Callable[[Progress], None] = ignore,
     ) -> None:
+        if self.bench.activity:
+            return
         self.banner.clear()
         self.live, self.has_failed, self._notices = LiveRuns(), False, []
         task = Task(work, done, self.failed, progress, self.live.add, self.notice)

@@ -31,7 +31,7 @@ from icl_app.widgets.sidebar import StepState
 from icl_app.widgets.welcome import Welcome
 from icl_app.workbench import Workbench
 from icl_core.drive.setup import Setup, describe_gains
-from icl_core.errors import IclError, InputError
+from icl_core.errors import Cancelled, IclError, InputError
 from icl_core.jobs import Job
 from icl_core.signals import Limits, PiGains
 
@@ -98,10 +98,11 @@ class ConnectPage(Page):
             self.check_facts,
             corner=[self.diagnostics_button, self.recheck_button],
         )
-        cards = column(setup, check, None)
+        self._drive_cards = scrolling(column(setup, check, None))
+        self._welcome = welcome
         self._views = QStackedLayout()
         self._views.addWidget(welcome)
-        self._views.addWidget(scrolling(cards))
+        self._views.addWidget(self._drive_cards)
         self.arrange(
             [card("Device", self.form, self.disconnect_button, corner=[self.rescan]), self._limits_card, None],
             self._views,
@@ -175,7 +176,8 @@ class ConnectPage(Page):
         self.disconnect_button.setVisible(session is not None)
         self._limits_card.setVisible(session is not None)
         self._views.setCurrentIndex(0 if session is None else 1)
-        allow(self._views.currentWidget(), BUSY if self.bench.activity else None)
+        for control in (self._drive_cards, self._welcome.import_button, self._welcome.open_button):
+            allow(control, BUSY if self.bench.activity else None)
         if session is not None:
             self._show_session(session)
 
@@ -220,6 +222,9 @@ class ConnectPage(Page):
             session = (
                 connect_emulated(rig, link, realtime=realtime, job=job) if rig else connect(device, baud=baud, job=job)
             )
+            if job.cancel.is_set():
+                session.close()
+                raise Cancelled
             return self.bench.own(session)
 
         self.start("Connecting", work, partial(self._connected, device), needs_libraries=bool(rig) and not realtime)

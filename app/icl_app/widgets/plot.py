@@ -60,7 +60,7 @@ class Plot(QFrame):
         self._counted = counted
         self._span: tuple[float, float] | None = None
         self._shaded: dict[str, list[tuple[float, ...]]] = {}
-        self._zoomed = False
+        self._zoomed = self._live = False
         self._theme: theme.Theme | None = None
 
         self.legend = Legend()
@@ -112,7 +112,7 @@ class Plot(QFrame):
         live_span: tuple[float, float] | None = None,
     ) -> None:
         """Show exactly these traces. While a run is live, `live_span` holds the x axis still."""
-        starting = not self.traces
+        starting, self._live = not self._live, live_span is not None
         traces = [replace(trace, colour=theme.ink(trace.colour)) for trace in traces if len(trace.x)]
         shaded = {name: spans for name, spans in (shaded or {}).items() if spans}
         self._shaded = {
