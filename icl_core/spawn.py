@@ -4,10 +4,13 @@ import multiprocessing
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from multiprocessing.process import BaseProcess
 from threading import Lock
 from types import ModuleType
+
+import psutil
 
 _starting = Lock()
 
@@ -28,6 +31,12 @@ def spawn(target: Callable[..., object], *args: object) -> BaseProcess:
         finally:
             sys.modules["__main__"] = main
     return process
+
+
+def hurry() -> None:
+    """Put this process ahead of ordinary ones, where the system allows it. For those that keep time."""
+    with suppress(psutil.AccessDenied):
+        psutil.Process().nice(getattr(psutil, "HIGH_PRIORITY_CLASS", -10))
 
 
 def _run(module: str, function: str, *args: object) -> None:

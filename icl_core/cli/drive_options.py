@@ -146,11 +146,11 @@ class DriveOptions:
         from icl_core.workflow.session import connect, connect_emulated
 
         if self.port is None:
-            return connect_emulated(self.rig or "bldc", self.link or "uart", job=job)
+            return connect_emulated(self.rig or "bldc", self.link or "uart")
         if self.rig or self.link:
             raise InputError("--rig and --link choose an emulated drive, so they do not go with --port.")
         try:
-            return connect(self.port, baud=self.baud or DEFAULT_BAUD, job=job)
+            return connect(self.port, baud=self.baud or DEFAULT_BAUD)
         except DriveError as error:
             if self.diagnostics:
                 save_bundle(self.diagnostics, getattr(error, "frames", ()), port=self.port, error=str(error))

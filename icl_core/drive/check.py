@@ -25,7 +25,7 @@ from icl_core.signals.units import RPM
 
 STEP_SHARE, PROBE_SHARE = 0.6, 0.3  # of the current that moved the rotor
 OFFSET_SCALES = (1.0, math.sqrt(0.5), math.sqrt(2))  # the likeliest first; the others are peak against RMS
-DOUBT_PER_NOISE, CLEAR_DOUBT = 0.35, 0.06  # of a step's measured size
+DOUBT_PER_NOISE, CLEAR_DOUBT, HOPELESS_DOUBT = 0.35, 0.06, 0.3  # of a step's measured size
 LEAST_OFFSET_SCALE = 0.25
 ASSUMED_LAG_S, SLOW_CURRENT_S = 1e-3, 5e-3
 SLOW_LINK_HZ = 40.0
@@ -73,15 +73,20 @@ class _Check:
             breakaway = probes.pulse_until_moving(axis)
         self._begin("Checking the feedforward input", 0.3)
         step_a = breakaway.brake_a / 2 or STEP_SHARE * self._gentle_a(breakaway)
-        was_clear = self._step_offset(step_a)
+        doubt = self._step_offset(step_a)
         if self.limits.load_can_fall and not self.scale.offset_scale:
             raise DriveError(f"{NO_FEEDFORWARD} Without it, a load that can fall would drop as its brake opens.")
         self._begin("Measuring the PI gains", 0.45)
         self._probe_gains(breakaway)
         self._begin("Jogging", 0.65)
         machine, holding_a = self._jog(breakaway)
-        if not was_clear and (brisk_a := self._brisk_a(machine)) > 1.3 * step_a and not self.limits.load_can_fall:
-            self._step_offset(brisk_a, brisk=True)
+        if doubt > CLEAR_DOUBT and not self.limits.load_can_fall and (brisk_a := self._brisk_a(machine)) > 1.3 * step_a:
+            doubt = self._step_offset(brisk_a, brisk=True)
+        if doubt > HOPELESS_DOUBT:
+            raise DriveError(
+                f"The current reading has {self.noise_a * 1e3:.0f} mA of noise, which hides the {step_a * 1e3:.0f} mA "
+                "that this load takes. Raise the current amplifier's gain, or add a load."
+            )
         machine = replace(machine, delay_s=self.scale.filter_delay_s + self._lag_s + 0.5 / self.scale.loop_rate_hz)
         found = self.scale.gains_from_chip(axis.info.chip_gains)
         gains = replace(found, ki_a_rad=found.ki_a_rad * self.keeps_integral)
@@ -113,8 +118,8 @@ class _Check:
         by_inertia_a = breakaway.rough_inertia_a_s2_rad * speed_rad_s / STALE_S
         return min(max(breakaway.current_a, by_inertia_a), 0.8 * self.limits.max_current_a)
 
-    def _step_offset(self, step_a: float, *, brisk: bool = False) -> bool:
-        """With both gains at zero, the current is the offset's alone. Say whether the answer stood out clearly."""
+    def _step_offset(self, step_a: float, *, brisk: bool = False) -> float:
+        """With both gains at zero, the current is the offset's alone. Return the doubt in its scale."""
         step_a, way = min(step_a, MAX_OFFSET_A, 0.6 * self.limits.max_current_a), self.axis.roomy_way()
         loop = self._loop(PiGains(0.0, 0.0), 1.6 * step_a, PROBE_SPEED * self.limits.max_speed_rad_s)
         offset_scale, self.lag_s, doubt = 0.0, None, 0.0
@@ -125,7 +130,7 @@ class _Check:
                 likely = (scale for scale in OFFSET_SCALES if abs(size - scale) < max(0.1 * scale, 2.5 * doubt))
                 offset_scale, self.lag_s = math.copysign(next(likely, size), way * fit.change_a), fit.lag_s
         self.scale = replace(self.scale, offset_scale=offset_scale)
-        return doubt < CLEAR_DOUBT
+        return doubt
 
     def _brisk_a(self, machine: Machine) -> float:
         """The current that takes the load to a low speed within a step, and leaves it room to stop."""
@@ -198,7 +203,8 @@ class _Check:
                 "Check the pole pairs and the encoder's counts.",
                 "sensor",
             )
-        if not self.limits.load_can_fall and abs(load_a) > machine.coulomb_a + 0.02 * self.limits.max_current_a:
+        held_a = machine.friction_a(loop.speed_rad_s) + 0.02 * self.limits.max_current_a
+        if not self.limits.load_can_fall and abs(load_a) > held_a:
             raise DriveError(
                 f"A constant load of {load_a:.2g} A outweighs the friction, so this axis can run away with the motor "
                 "off. State that its load can fall (--load-can-fall); it then needs a brake."

@@ -6,7 +6,7 @@ from collections import deque
 from icl_core.drive.axis import Axis
 from icl_core.drive.errors import RunAborted
 from icl_core.drive.machine import STALE_S, Follower, Loop
-from icl_core.drive.probes import CLEAR_MOTION_RAD
+from icl_core.drive.probes import CLEAR_MOTION_RAD, PULSE_S
 
 MEMORY_S = 0.25  # the speed may be anything that the target or the model's speed was this recently
 TOLERANCE = 0.25  # this and the other shares are of the run's size
@@ -61,7 +61,7 @@ class TravelGuard:
 
     def on_current(self, time_s: float, current_a: float) -> None: ...
 
-    def on_position(self, position_rad: float) -> None:
+    def on_position(self, time_s: float, position_rad: float) -> None:
         if min(self._axis.room_rad(-1), self._axis.room_rad(1)) < -CLEAR_MOTION_RAD:
             raise RunAborted(NEAR_THE_END, "travel")
 
@@ -81,12 +81,15 @@ class Guard(TravelGuard):
             # Friction is higher at rest, and what it lets go of at breakaway speeds the motor up.
             self._breakaway_a = 2 * loop.machine.coulomb_a + 0.03 * loop.current_a
             self._slack_rad_s = TOLERANCE * size + loop.machine.coulomb_a / max(loop.gains.kp_a_s_rad, 1e-12)
+            # The impulse that a standing rotor may swallow: it would have gained this much speed.
+            self._stalled_a_s = (0.4 if loop.machine.can_run_away else 2) * size * loop.machine.inertia_a_s2_rad
         else:
             self._breakaway_a, self._slack_rad_s = 2.5 * loop.breakaway_a, 2 * size
+            self._stalled_a_s = 2 * PULSE_S * self._breakaway_a
         self._recent = deque([(start_s, 0.0, 0.0)])
         self._astray_since_s = self._saturated_since_s = math.inf
         self._speed_s = self._current_s = self._moved_s = start_s
-        self._impulse_a_s = self._drift_rad_s = self._speed_rad_s = self._deviation_rad_s = 0.0
+        self._impulse_a_s = self._drift_rad_s = self._speed_rad_s = self._deviation_rad_s = self._moved_at_rad = 0.0
         self._speed_swings, self._model_swings = Swings(swing_rad_s), Swings(0.08 * size)
         self._current_swings = Swings(CURRENT_SWING * loop.current_a)
         self._position_rad, self._counted_rad, self._doubt_rad = axis.position_rad, 0.0, 0.0
@@ -97,23 +100,16 @@ class Guard(TravelGuard):
 
     def on_speed(self, time_s: float, speed_rad_s: float) -> None:
         dt_s, self._speed_s = time_s - self._speed_s, time_s
-        self._doubt_rad += abs(speed_rad_s - self._speed_rad_s) * dt_s
-        self._speed_rad_s = speed_rad_s
+        unseen_rad_s = self._loop.speed_rad_s * min(dt_s * self._loop.rate_hz / 8, 2)  # between two readings
+        self._doubt_rad += (0.3 * abs(speed_rad_s) + abs(speed_rad_s - self._speed_rad_s) + unseen_rad_s) * dt_s
         self._counted_rad += speed_rad_s * dt_s
-        self._doubt_rad += (
-            0.3 * abs(speed_rad_s) + self._loop.speed_rad_s * min(dt_s * self._loop.rate_hz / 8, 2)
-        ) * dt_s
+        self._speed_rad_s = speed_rad_s
         self._advance_model(time_s)
         self._check_following(time_s, speed_rad_s)
         self._check_travel(dt_s, speed_rad_s)
         if self._model:
             self._check_escape(speed_rad_s, speed_rad_s - self._model.speed_rad_s)
-            self._check_standstill(time_s, speed_rad_s, self._model.speed_rad_s)
-            if speed_rad_s:
-                self._model_swings.peaks.clear()
-            self._model_swings.add(time_s, self._model.speed_rad_s)
-            if len(self._model_swings.peaks) > 3:  # even a stuck rotor would have twitched
-                raise RunAborted(STALLED, "stall")
+            self._check_standstill(time_s, speed_rad_s, self._model)
 
     def on_current(self, time_s: float, current_a: float) -> None:
         dt_s, self._current_s = time_s - self._current_s, time_s
@@ -127,21 +123,14 @@ class Guard(TravelGuard):
         pushing_a = current_a - self._loop.holding_a
         surplus_a = math.copysign(max(abs(pushing_a) - self._breakaway_a, 0.0), pushing_a)
         self._impulse_a_s = self._impulse_a_s + surplus_a * min(dt_s, 2 / self._loop.rate_hz, 0.02) if stuck else 0.0
-        if self._machine:
-            most_a_s = (
-                (0.4 if self._machine.can_run_away else 2) * self._loop.speed_rad_s * self._machine.inertia_a_s2_rad
-            )
-        else:
-            most_a_s = self._breakaway_a * 0.04
-        if abs(self._impulse_a_s) > most_a_s or time_s - self._saturated_since_s > SATURATED_S:
+        if abs(self._impulse_a_s) > self._stalled_a_s or time_s - self._saturated_since_s > SATURATED_S:
             raise RunAborted(STALLED, "stall")
 
-    def on_position(self, position_rad: float) -> None:
+    def on_position(self, time_s: float, position_rad: float) -> None:
         """Where the two come from different sensors, this catches the failure of either."""
         mismatch_rad = position_rad - self._position_rad - self._counted_rad
-        allowed_rad = (
-            self._doubt_rad + 3 * self._axis.count_rad + self._loop.speed_rad_s * (0.03 + 1 / self._loop.rate_hz)
-        )
+        uncounted_s = 0.03 + max(time_s - self._speed_s, 1 / self._loop.rate_hz)
+        allowed_rad = self._doubt_rad + 3 * self._axis.count_rad + self._loop.speed_rad_s * uncounted_s
         self._position_rad, self._counted_rad, self._doubt_rad = position_rad, 0.0, 0.0
         if abs(mismatch_rad) > allowed_rad and not self._axis.info.has_one_sensor:
             raise RunAborted("The position and the speed disagree. Check the sensors and their counts.", "sensor")
@@ -181,12 +170,18 @@ class Guard(TravelGuard):
                 raise RunAborted(message, "following")
             raise RunAborted(RAN_AWAY, "runaway")
 
-    def _check_standstill(self, time_s: float, speed_rad_s: float, expected_rad_s: float) -> None:
+    def _check_standstill(self, time_s: float, speed_rad_s: float, model: Follower) -> None:
         """A dead sensor reads as a stall, while the motor may be running away."""
         if abs(speed_rad_s) > self._still_rad_s:
-            self._moved_s = time_s
-        should_move = min(abs(expected_rad_s), abs(self._setpoints[0])) > self._slack_rad_s
-        if should_move and time_s - self._moved_s > STANDSTILL_S:
+            self._moved_s, self._moved_at_rad = time_s, model.position_rad
+        should_move = min(abs(model.speed_rad_s), abs(self._setpoints[0])) > self._slack_rad_s
+        unseen_rad = 3 * self._axis.count_rad * self._axis.info.has_one_sensor  # Hall sensors need a few edges
+        is_overdue = time_s - self._moved_s > STANDSTILL_S and abs(model.position_rad - self._moved_at_rad) > unseen_rad
+        if speed_rad_s:
+            self._model_swings.peaks.clear()
+        if self._axis.count_rad < CLEAR_MOTION_RAD or not self._axis.info.has_one_sensor:
+            self._model_swings.add(time_s, model.speed_rad_s)
+        if (should_move and is_overdue) or len(self._model_swings.peaks) > 3:  # a stuck rotor would have twitched
             raise RunAborted(STALLED, "stall")
 
     def _check_escape(self, speed_rad_s: float, deviation_rad_s: float) -> None:

@@ -2,11 +2,11 @@
 
 from icl_core.drive.axis import Axis
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.machine import HEARTBEAT_S, SHORT_HEARTBEAT_S
+from icl_core.drive.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHORT_HEARTBEAT_S
 from icl_core.drive.parameters import AP, GP, is_set
 
 ERRORS, STATUS = AP.GENERAL_ERROR_FLAGS, AP.GENERAL_STATUS_FLAGS
-OUR_HEARTBEATS_MS = (round(HEARTBEAT_S * 1e3), round(SHORT_HEARTBEAT_S * 1e3))
+OUR_HEARTBEATS_MS = [round(1e3 * timeout_s) for timeout_s in (HEARTBEAT_S, SHORT_HEARTBEAT_S, PATIENT_HEARTBEAT_S)]
 
 RESET = (
     "The chip was reset, and has lost its position and what was in its RAM. "

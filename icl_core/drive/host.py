@@ -24,7 +24,7 @@ from icl_core.drive.ports import lasting_name, open_port
 from icl_core.drive.report import LinkTiming
 from icl_core.drive.setup import DriveInfo
 from icl_core.errors import DriveError, IclError
-from icl_core.spawn import spawn
+from icl_core.spawn import hurry, spawn
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -228,7 +228,7 @@ class _Parent:
         self._outbox.put(event)
 
     def stop_reason(self) -> str | None:
-        return PARENT_QUIET if self._gone or self.is_quiet else self._reason
+        return STOPPED if self._gone else PARENT_QUIET if self.is_quiet else self._reason
 
     def take_stop(self) -> bool:
         reason, self._reason = self._reason, None
@@ -266,6 +266,7 @@ class _Parent:
 
 
 def _serve(pipe: Any, device: str, baud: int, journaled: bool) -> None:
+    hurry()
     parent = _Parent(pipe)
     # A terminal signals every process of a job, and this one has to outlast the others to stop the motor.
     for name in ("SIGTERM", "SIGHUP", "SIGBREAK", "SIGTSTP"):

@@ -58,6 +58,7 @@ class Link:
         self.motor_live = False
         self.sent_s = 0.0  # when the last request left
         self.round_trip_s = 0.0  # and how long its reply took
+        self.longest_wait_s = 0.0  # for any valid reply
         self.log: deque[Frame] = deque(maxlen=LOGGED_FRAMES)
         self._in_step = True
         self._trouble_s = self._failed_s = -math.inf
@@ -94,7 +95,8 @@ class Link:
             if started_s - self._failed_s > LATEST_RETRY_S:
                 self._trouble_s = started_s
             self._failed_s = self.clock.now_s()
-            if self.motor_live and self._failed_s - self._trouble_s > LATEST_RETRY_S:
+            # A second failure could block a bridge for 0.25 s, and hold back the stop behind it.
+            if self.motor_live and (self.through_bridge or self._failed_s - self._trouble_s > LATEST_RETRY_S):
                 break
         raise LinkError
 
@@ -131,6 +133,8 @@ class Link:
         self.log.append(Frame(self.sent_s, request, received))
         reply = _reply_to(request, received)
         self._in_step = reply is not None
+        if reply and self.round_trip_s > self.longest_wait_s:
+            self.longest_wait_s = self.round_trip_s
         return reply
 
     def _get_in_step(self, *, again: bool = True) -> bool:

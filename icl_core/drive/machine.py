@@ -8,6 +8,7 @@ from icl_core.signals import PiGains
 
 HEARTBEAT_S = 0.397  # an odd figure, by which a chip that has not been reset since is recognised
 SHORT_HEARTBEAT_S = 0.097  # while the torque is not under closed-loop control
+PATIENT_HEARTBEAT_S = 0.197  # in its place, on a computer that has been seen to stall
 STALE_S = 0.45  # how long a setpoint can outlive the link: the heartbeat, and the tick that sent it
 FRICTION_TRUST = 0.7  # friction falls as a machine warms up, and the inertia is only an estimate
 

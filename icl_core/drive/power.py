@@ -8,7 +8,7 @@ from dataclasses import replace
 from icl_core.drive import health
 from icl_core.drive.axis import Axis
 from icl_core.drive.errors import LinkError, RunAborted
-from icl_core.drive.machine import HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop
+from icl_core.drive.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop
 from icl_core.drive.parameters import ALIGNED, AP, GAINS, GP, OFF, Parameter, from_celsius
 from icl_core.drive.stop import BRAKE_S, clear_setpoints, stop
 from icl_core.errors import DriveError
@@ -79,7 +79,8 @@ def energized(axis: Axis, loop: Loop | None = None, *, release_brake: bool = Tru
 @contextmanager
 def short_heartbeat(axis: Axis) -> Iterator[None]:
     """For moments of open-loop torque. After a failure the timeout stays short."""
-    axis.link.set(GP.HEARTBEAT_MONITORING_TIMEOUT, 1e3 * SHORT_HEARTBEAT_S)
+    stalls = axis.link.longest_wait_s > SHORT_HEARTBEAT_S / 4
+    axis.link.set(GP.HEARTBEAT_MONITORING_TIMEOUT, 1e3 * (PATIENT_HEARTBEAT_S if stalls else SHORT_HEARTBEAT_S))
     yield
     axis.link.set(GP.HEARTBEAT_MONITORING_TIMEOUT, 1e3 * HEARTBEAT_S)
 

@@ -1,5 +1,6 @@
 """The check's experiments that need the chip's timing. What they mean is worked out in `check`."""
 
+import math
 from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
@@ -81,7 +82,9 @@ def pulse_until_moving(axis: Axis) -> Breakaway:
     if axis.room_rad(direction) < LEAST_ROOM_RAD + 4 * axis.count_rad:
         raise DriveError("The travel is too short to check the drive in. It needs about a fifth of a turn.")
     limit_a = axis.limits.max_current_a
-    current_a, pulse_s, doubts = FIRST_PULSE * limit_a, PULSE_S, 0
+    # A coarse sensor needs a longer way, which is to come from a longer pulse and not from a stronger one.
+    pulse_s = min(PULSE_S * math.sqrt(clear_motion_rad(axis) / CLEAR_MOTION_RAD), 5 * PULSE_S)
+    current_a, doubts = FIRST_PULSE * limit_a, 0
     with energized(axis):
         start_rad = _settled_position(axis)
         while pulse_s < LONGEST_PULSE_S:

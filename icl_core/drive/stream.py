@@ -107,8 +107,7 @@ class Stream:
 
     def _read_position(self) -> None:
         position_rad = self._axis.read_position()
-        self._stamp(Channel.POSITION, position_rad)
-        self._guard.on_position(position_rad)
+        self._guard.on_position(self._stamp(Channel.POSITION, position_rad), position_rad)
 
     def _read_voltage(self) -> None:
         self._stamp(Channel.VOLTAGE, self._axis.read_voltage_share())

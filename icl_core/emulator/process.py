@@ -1,7 +1,6 @@
 """A real-time emulator in a process of its own, which dies with its parent."""
 
 import multiprocessing
-import signal
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,15 +13,13 @@ from icl_core.emulator.switches import Switches
 from icl_core.emulator.truth import Truth
 from icl_core.errors import DriveError, IclError
 from icl_core.sim.rigs import NamedRig
-from icl_core.spawn import spawn
+from icl_core.spawn import hurry, spawn
 
 START_TIMEOUT_S = 300.0  # the first start compiles the physics
 ANSWER_TIMEOUT_S = 10.0
 
 
 def _serve(pipe: Connection, arguments: dict[str, Any], loopback: bool) -> None:
-    # Ctrl-C reaches every process of a terminal, and the driver still needs its chip to stop the motor.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     from icl_core.emulator.emulator import Emulator
     from icl_core.emulator.server import Server
 
@@ -41,6 +38,7 @@ def _serve(pipe: Connection, arguments: dict[str, Any], loopback: bool) -> None:
         pipe.send(error)
         return
     threading.Thread(target=answer_parent, daemon=True).start()
+    hurry()
     server.serve()
 
 

@@ -57,6 +57,7 @@ def command(
     from icl_core.emulator.server import Server
     from icl_core.emulator.switches import combined
     from icl_core.sim.rigs import named_rig
+    from icl_core.spawn import hurry
 
     machine = hanging(named_rig(rig), gravity) if gravity else named_rig(rig)
     settings = dict(map(_parameter, parameters))
@@ -69,4 +70,5 @@ def command(
         signal.signal(stop, lambda *_: server.stop())
     click.echo(server.port)
     click.echo(f"Emulating a TMC9660 with a {machine.description}, on a {link} link. Ctrl-C stops it.", err=True)
+    hurry()
     server.serve()
