@@ -1,5 +1,6 @@
 """What every page has: a title, messages in place, a state for the sidebar and actions for the footer."""
 
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, TypeVar
@@ -11,7 +12,7 @@ from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
 from icl_app.dialogs.files import ask_save
 from icl_app.document import Document, Input
 from icl_app.live import LiveRuns
-from icl_app.widgets.basics import Banner, Part, Tone, column, label, panel, row
+from icl_app.widgets.basics import Banner, Part, Tone, column, label, listed, panel, row
 from icl_app.widgets.footer import Action
 from icl_app.widgets.sidebar import StepState
 from icl_app.workbench import Activity, Workbench
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from icl_core.workflow.session import Session
 
 T = TypeVar("T")
-SHOWN_NOTICES = 2
 BUSY = "Wait for the work in progress."
 CONTROLS_WIDTH = 306
 PLAYED_INPUTS: tuple[Input, ...] = ("machine", "limits", "captures", "move", "model", "gains")
@@ -46,7 +46,7 @@ class Page(QWidget):
         self.live = LiveRuns()
         self.has_failed = False
         self.controls = QWidget()
-        self._notices: list[str] = []
+        self._notices: dict[str, str] = {}
         bench.document_replaced.connect(self.reset)
 
     def arrange(self, controls: Iterable[Part], body: QLayout) -> None:
@@ -118,7 +118,7 @@ class Page(QWidget):
         if self.bench.activity:
             return
         self.banner.clear()
-        self.live, self.has_failed, self._notices = LiveRuns(), False, []
+        self.live, self.has_failed, self._notices = LiveRuns(), False, {}
         task = Task(work, done, self.failed, progress, self.live.add, self.notice)
         self.bench.start(Activity(self.key, Progress(stage), moves), task, needs_libraries=needs_libraries)
 
@@ -147,9 +147,8 @@ class Page(QWidget):
             )
 
     def notice(self, sentence: str) -> None:
-        if sentence not in self._notices:
-            self._notices.append(sentence)
-        self.banner.tell(self.bench.units.restate(" ".join(self._notices[-SHOWN_NOTICES:])), "info")
+        self._notices[re.sub(r"\d", "", sentence)] = sentence  # the same notice with other figures replaces it
+        self.banner.tell(self.bench.units.restate(listed(list(self._notices.values()))), "info")
 
     def failed(self, error: IclError) -> None:
         message = self.bench.units.restate(str(error))

@@ -80,7 +80,11 @@ class TunePage(PlayingPage):
         form.add("Phase margin", self.phase, PHASE_TIP)
         form.add("Gain margin", self.gain, GAIN_TIP)
         self.facts = Facts(
-            {"Crossover": "Roughly the bandwidth of the loop.", "Phase margin": PHASE_TIP, "Gain margin": GAIN_TIP}
+            {
+                "Crossover": "Where the loop's gain last falls through 1.",
+                "Phase margin": PHASE_TIP,
+                "Gain margin": GAIN_TIP,
+            }
         )
         self._gains_card = card("Proposed gains", self.facts, self.tuned)
         self.verdict = Banner()
