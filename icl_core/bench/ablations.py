@@ -59,7 +59,7 @@ def _repeated(kind: str, session: Session) -> Capture:
     once = preset(kind, session.limits, acceleration_rad_s2).profile(session.rate_hz)
     velocity = np.tile(once.velocity_rad_s, round(sweep.duration_s / once.duration_s))
     return session.play(
-        FeedforwardTable.without_feedforward(Profile(np.arange(len(velocity)) * once.period_s, velocity))
+        FeedforwardTable.without_feedforward(Profile(np.arange(len(velocity), dtype=float) * once.period_s, velocity))
     )
 
 

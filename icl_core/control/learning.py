@@ -72,10 +72,8 @@ class Learner:
         # Both errors carry noise, which alone would make every step look half right.
         slack = 2 * self._noise**2 + 1e-3 * power.mean() + np.finfo(float).tiny
         kept = gaussian_filter1d(np.clip((helped + self._noise**2 + slack) / (power + slack), 0.0, 1.0), width / 2)
-        table, clipped_a = (
-            self._changed(kept * self._intended),
-            as_played(self._proposed, run).iq_a - self._proposed.iq_a,
-        )
+        table = self._changed(kept * self._intended)
+        clipped_a = as_played(self._proposed, run).iq_a - self._proposed.iq_a
         self._table, self._error = replace(table, iq_a=table.iq_a + kept * clipped_a), self._error - kept * achieved
 
     def _changed(self, change_rad_s: Array) -> FeedforwardTable:

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from icl_core.jobs import SILENT, Job
+from icl_core.model.codec import HOP
 from icl_core.model.motor.direct import EFFORT_GAIN, DirectPath, on_grid, speed_signal
 from icl_core.model.motor.evidence import Evidence, Reading, stack
 from icl_core.model.motor.network import MotorModel
@@ -25,6 +26,7 @@ from icl_core.training.trainer import Schedule, fit
 
 STAGE = "Finetuning"
 FLOOR = 1e-7  # added to a mean square error, so that a run which is already tracked does not rule the loss
+SHIFTS, SHIFTS_PER_STEP = 16, 6
 
 Error = Callable[[], Tensor]  # a lesson's mean square speed error under the model as it now is
 
@@ -36,7 +38,7 @@ class Layer(NamedTuple):
 
 LAYERS = {
     "icl": Layer("head.finish.scatter", 3e-3),
-    "icl-direct": Layer("backbone.prediction.out.0", 3e-3),
+    "icl-direct": Layer("backbone.prediction.layers.0", 7e-4),
 }
 
 
@@ -62,7 +64,7 @@ def finetune_layer(
     for name, parameter in model.named_parameters():
         parameter.requires_grad_(name.startswith(layer.name))
     prepare = _head_errors(model) if method == "icl" else _direct_errors(model)
-    errors = []
+    errors: list[Error] = []
     for lesson in lessons:
         job.report("Reading the examples", len(errors) / len(lessons))
         errors.append(prepare(lesson))
@@ -118,14 +120,18 @@ def _direct_errors(model: MotorModel) -> Callable[[Lesson], Error]:
         prompt = lesson.prompt
         move = FineMove.of(lesson.table, STEP / prompt.band_hz, prompt.current_lag_s)
         signal = speed_signal(*on_grid(prompt, move))
+        length, rows = signal.shape[1], (len(move.velocity_rad_s) - 1) // move.factor
+        # A few moves are soon learned by heart, unless each is seen at many places within the codec's tokens.
+        shifts = torch.arange(0, HOP, HOP // SHIFTS)
         with torch.no_grad():
-            tokens = backbone.encode(signal)
-        rows = (len(move.velocity_rad_s) - 1) // move.factor
+            tokens = backbone.encode(signal[0, (torch.arange(length + HOP) - shifts[:, None]).clamp(0, length - 1)])
 
         def error() -> Tensor:
-            effort = backbone.decode(backbone.predict(read(prompt), tokens), signal.shape[1]) / EFFORT_GAIN
-            steps = interpolate(effort[None], rows * move.factor, mode="linear")
-            iq_a = steps.reshape(rows, -1).mean(dim=1)[move.rows] * prompt.effort_a
+            drawn = torch.randperm(SHIFTS)[:SHIFTS_PER_STEP]
+            predicted = backbone.predict(read(prompt).expand(len(drawn), -1), tokens[drawn])
+            effort = backbone.decode(predicted, length + HOP).gather(1, shifts[drawn, None] + torch.arange(length))
+            steps = interpolate(effort[None] / EFFORT_GAIN, rows * move.factor, mode="linear")
+            iq_a = steps.reshape(len(drawn), rows, -1).mean(dim=2)[:, move.rows] * prompt.effort_a
             return lesson.error_with(iq_a).square().mean()
 
         return error

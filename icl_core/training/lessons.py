@@ -29,7 +29,7 @@ class Lesson:
     scored: slice  # the rows that count
 
     def error_with(self, iq_a: Tensor) -> Tensor:
-        """(rows,) -> (scored rows,): the tracking error that these currents would leave in place of the table's."""
+        """(..., rows) -> (..., scored rows): the tracking error that these currents leave in place of the table's."""
         left = torch.tensor(self.error_rad_s[self.scored] / self.prompt.speed_rad_s)
         return left - self.response(iq_a - torch.tensor(self.table.iq_a))
 

@@ -10,8 +10,8 @@ import numpy as np
 from icl_core.errors import InputError
 from icl_core.files.project import SUFFIX, Project, load_project, save_project
 from icl_core.jobs import SILENT, Job
-from icl_core.signals import Capture, Limits, PiGains, Profile
-from icl_core.signals.moves import REST_S, SPEED_SHARE, TRAVEL_SHARE
+from icl_core.signals import Array, Capture, Limits, PiGains, Profile
+from icl_core.signals.moves import RATE_HZ, REST_S, SPEED_SHARE, TRAVEL_SHARE
 from icl_core.workflow.caution import try_gently
 from icl_core.workflow.coverage import covered
 from icl_core.workflow.player import Player
@@ -24,7 +24,9 @@ EXAMPLES = Shelf("example", SUFFIX)
 RUN_NAME = "example"
 MOST_EXAMPLES = 100
 HALF_S = 1.75  # each move is played forwards and then mirrored, so it ends where it began
-ACCELERATION_SHARES = (0.1, 0.4, 1.0)  # of the capture's; the moves take turns
+ACCELERATION_SHARES = (0.1, 0.4, 1.0)  # of the capture's
+WAVES_S = 2.5
+WAVE_SHARES = (0.1, 0.3, 0.7)  # of the capture's band
 HOLD_S = (0.1, 0.45)
 SPEEDS = (1.0, 0.6, 0.3, 0.1, 0.0, -0.1, -0.3, -0.6, -1.0)
 
@@ -89,17 +91,29 @@ def play_examples(
     limits, acceleration_rad_s2 = covered(identification.captures, player.limits)
     for number in range(count):
         job.report(f"Collecting example {number + 1} of {count}", number / count)
-        share = ACCELERATION_SHARES[(first + number) % len(ACCELERATION_SHARES)]
-        move = _varied_move(np.random.default_rng(first + number), limits, share * acceleration_rad_s2)
+        move = _varied_move(first + number, limits, acceleration_rad_s2, identification.coverage.band_hz)
         table = identification.table(move.resampled(player.rate_hz), method)
         if number == 0:
             try_gently(player, [table], gains, job)
         yield Example(identification.captures[0], player.play(table, gains=gains, name=RUN_NAME, job=job))
 
 
-def _varied_move(rng: np.random.Generator, limits: Limits, acceleration_rad_s2: float) -> Profile:
-    """Ramps between random speeds, with reversals and rests, slowed as far as the travel asks."""
-    peak_rad_s = min(SPEED_SHARE * limits.max_speed_rad_s, acceleration_rad_s2 * HALF_S / 2)
+def _varied_move(number: int, limits: Limits, acceleration_rad_s2: float, band_hz: float) -> Profile:
+    """Ramps of each steepness and waves take turns. All are slowed as far as the travel asks."""
+    rng, peak_rad_s = np.random.default_rng(number), SPEED_SHARE * limits.max_speed_rad_s
+    if (turn := number % (len(ACCELERATION_SHARES) + 1)) < len(ACCELERATION_SHARES):
+        time_s, velocity = _ramps(rng, peak_rad_s, ACCELERATION_SHARES[turn] * acceleration_rad_s2)
+    else:
+        time_s, velocity = _waves(rng, peak_rad_s, acceleration_rad_s2, band_hz)
+    move = Profile(np.append(time_s, time_s[-1] + time_s[1:]), np.append(velocity, -velocity[1:]))
+    low_rad, high_rad = limits.travel_rad or (-math.inf, math.inf)
+    room = TRAVEL_SHARE * (high_rad - low_rad) / float(np.ptp(move.evenly().position_rad))
+    return Profile(move.time_s, move.velocity_rad_s * min(room, 1.0))
+
+
+def _ramps(rng: np.random.Generator, peak_rad_s: float, acceleration_rad_s2: float) -> tuple[Array, Array]:
+    """Between random speeds, with reversals and rests."""
+    peak_rad_s = min(peak_rad_s, acceleration_rad_s2 * HALF_S / 2)
     times_s, speeds = [0.0, REST_S], [0.0, 0.0]
     while speeds[-1] != 0 or times_s[-1] < HALF_S:
         choices = [peak_rad_s * share for share in SPEEDS if peak_rad_s * share != speeds[-1]]
@@ -107,8 +121,16 @@ def _varied_move(rng: np.random.Generator, limits: Limits, acceleration_rad_s2: 
         reached_s = times_s[-1] + abs(speed - speeds[-1]) / (acceleration_rad_s2 * rng.uniform(0.6, 1.0))
         times_s += [reached_s, reached_s + rng.uniform(*HOLD_S)]
         speeds += [speed, speed]
-    time_s, velocity = np.array(times_s), np.array(speeds)
-    move = Profile(np.append(time_s, time_s[-1] + time_s[1:]), np.append(velocity, -velocity[1:]))
-    low_rad, high_rad = limits.travel_rad or (-math.inf, math.inf)
-    room = TRAVEL_SHARE * (high_rad - low_rad) / float(np.ptp(move.evenly().position_rad))
-    return Profile(move.time_s, move.velocity_rad_s * min(room, 1.0))
+    return np.array(times_s), np.array(speeds)
+
+
+def _waves(
+    rng: np.random.Generator, peak_rad_s: float, acceleration_rad_s2: float, band_hz: float
+) -> tuple[Array, Array]:
+    """A sum of sines from across the capture's band, faded in and out."""
+    time_s = np.arange(0.0, WAVES_S + 2 * REST_S, 1 / RATE_HZ)
+    frequency_hz = band_hz * np.multiply(WAVE_SHARES, rng.uniform(0.5, 1.0, len(WAVE_SHARES)))
+    waves = np.sin(math.tau * (np.outer(time_s, frequency_hz) + rng.random(len(frequency_hz)))) @ frequency_hz**-0.5
+    velocity = waves * np.interp(time_s - REST_S, WAVES_S * np.array([0, 0.1, 0.9, 1]), [0, 1, 1, 0])
+    steepest = np.abs(np.diff(velocity)).max() * RATE_HZ
+    return time_s, velocity * min(peak_rad_s / np.abs(velocity).max(), acceleration_rad_s2 / steepest)

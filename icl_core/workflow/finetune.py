@@ -19,7 +19,7 @@ from icl_core.workflow.models import MODELS, active_model, use_model
 
 EPOCHS = 20
 MOST_EPOCHS = 1000
-HELD_OUT_SHARE = 0.25
+HELD_OUT_SHARE = 0.2
 CLEARLY_LOWER = 0.97  # of the error before
 NO_HARM = 1.03  # the default method may not pay more than this for a finetune of the other
 
@@ -109,7 +109,7 @@ def keep(finetuning: Finetuning, name: str) -> bool:
 
 
 def _split(lessons: list[Lesson]) -> tuple[tuple[Lesson, ...], tuple[Lesson, ...]]:
-    """Hold out every fourth example, and of a single one its last quarter."""
+    """Hold out every fifth example, and of a single one its last fifth."""
     if len(lessons) == 1:
         first, last = lessons[0].split(1 - HELD_OUT_SHARE)
         return (first,), (last,)

@@ -107,7 +107,7 @@ def test_from_a_refined_run_to_a_finetuned_prediction(chirp, demos, tmp_path):
         ("compare --prompt missing.csv", "missing.csv"),
         ("compare --prompt still.csv", "never moved"),
         ("compare --prompt chirp.csv --model nobody", "no saved model"),
-        ("compare --prompt chirp.csv --rig bldc --target fast.csv", "speed limit"),
+        ("compare --prompt chirp.csv --rig bldc --target fast.csv", "limit is 1000 rpm"),
         ("refine --prompt chirp.csv --out new.csv", "runs of the machine itself"),
         ("refine --prompt chirp.csv --rig bldc --out chirp.csv", "chirp.csv"),
         ("tune --prompt still.csv", "never moved"),

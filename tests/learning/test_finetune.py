@@ -93,7 +93,7 @@ def test_runs_that_teach_nothing_true_are_not_called_better(examples):
     rng = np.random.default_rng(0)
     scrambled = [
         replace(example, run=replace(example.run, feedforward_a=example.run.feedforward_a * rng.uniform(1.5, 2)))
-        if index % 4 != 1
+        if index % 5 != 1
         else example
         for index, example in enumerate(examples)
     ]
@@ -159,8 +159,8 @@ def test_bad_requests_are_refused(examples):
 
 def test_collected_examples_fit_the_limits_and_are_saved(player, known):
     player.limits = Limits(1.0, 100.0, (-0.1, 0.2))
-    collected = collect_examples(player, known, 3, name="axis")
-    assert list_examples() == [example.name for example in collected] == ["axis", "axis 2", "axis 3"]
+    collected = collect_examples(player, known, 4, name="axis")
+    assert list_examples() == [example.name for example in collected] == ["axis", "axis 2", "axis 3", "axis 4"]
     for _, table, _ in player.played:
         assert np.abs(table.velocity_rad_s).max() <= 1.0
         assert np.ptp(table.position_rad) <= 0.3

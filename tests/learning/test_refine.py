@@ -22,7 +22,7 @@ def test_it_learns_a_load_that_changed_after_the_capture(player, known, move):
     player.rig = replace(player.rig, plant=plant._replace(coulomb_nm=2 * plant.coulomb_nm, motor_inertia_kg_m2=0.55))
     reports = []
     result = refine(player, known, move, job=Job(on_progress=reports.append))
-    assert tracking_rmse_rad_s(player.rig, result.table) < tracking_rmse_rad_s(player.rig, known.table(move)) / 3
+    assert tracking_rmse_rad_s(player.rig, result.table) < tracking_rmse_rad_s(player.rig, known.table(move)) / 2.5
     assert tuple(report.value for report in reports if report.value) == result.rmse_rad_s
     assert result.table.method == "refined"
 

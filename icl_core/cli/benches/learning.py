@@ -1,5 +1,7 @@
 """`icltune bench learning`."""
 
+from collections.abc import Callable
+
 import click
 
 from icl_core.cli.output import json_option, print_figures, terminal_job
@@ -20,7 +22,7 @@ def command(parts: tuple[str, ...], rigs: int, finetunes: int, unseen: int, firs
 
     seeds = range(first_seed, first_seed + rigs)
     with terminal_job() as job:
-        runs = {
+        runs: dict[str, Callable[[], learning.Table]] = {
             "named": lambda: learning.named_rigs(job),
             "refinement": lambda: {"random rigs": learning.refinement(seeds, job)},
             "pi": lambda: {"random rigs": learning.pi_design(seeds, job)},
