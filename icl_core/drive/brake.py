@@ -99,9 +99,9 @@ def _release(axis: Axis, current_a: float) -> Release:
                 moved = speed_rad_s
             elif abs(distance_rad := axis.read_position() - start_rad) > 2 * clear_motion_rad(axis):
                 moved = distance_rad
+        took_s = axis.now_s() - start_s
         axis.set_brake(released=False)
-    took_s = axis.now_s() - start_s
-    fastest_rad_s = axis.watch(BRAKE_S)
+    fastest_rad_s = max(axis.speed_rad_s, axis.watch(BRAKE_S), key=abs)
     axis.send_torque(0.0)
     health.check_errors(axis)
     if moved * (axis.read_position() - start_rad) < -clear_motion_rad(axis) * abs(moved):  # the two sensors disagree

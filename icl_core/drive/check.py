@@ -31,7 +31,7 @@ ASSUMED_LAG_S, SLOW_CURRENT_S = 1e-3, 5e-3
 SLOW_LINK_HZ = 40.0
 
 PROBE_SPEED, PROBE_S, PROBE_TICKS = 0.1, 0.15, 6  # the speed is a share of the limit
-MOST_PROBES, MOST_CYCLES = 8, 5
+MOST_STEPS, MOST_PROBES, MOST_CYCLES = 5, 8, 5
 AGREES = 0.15  # a measured gain this near its assumed value confirms the assumption
 
 JOG_SPEED, JOG_CURRENT = 0.3, 0.4  # shares of the limits
@@ -58,7 +58,8 @@ class _Check:
     def __init__(self, axis: Axis, timing: LinkTiming) -> None:
         self.axis, self.limits, self.timing, self.scale = axis, axis.limits, timing, axis.info.scale
         self.lag_s: float | None = None
-        self.noise_a = 0.0
+        self.noise_a = self.offset_doubt = 0.0
+        self.steps: list[tuple[float, float, float]] = []  # each one's scale, lag and weight
         self.keeps_integral = True
 
     def run(self) -> CheckReport:
@@ -73,20 +74,14 @@ class _Check:
             breakaway = probes.pulse_until_moving(axis)
         self._begin("Checking the feedforward input", 0.3)
         step_a = breakaway.brake_a / 2 or STEP_SHARE * self._gentle_a(breakaway)
-        doubt = self._step_offset(step_a)
+        self._step_offset(step_a)
         if self.limits.load_can_fall and not self.scale.offset_scale:
             raise DriveError(f"{NO_FEEDFORWARD} Without it, a load that can fall would drop as its brake opens.")
         self._begin("Measuring the PI gains", 0.45)
         self._probe_gains(breakaway)
         self._begin("Jogging", 0.65)
         machine, holding_a = self._jog(breakaway)
-        if doubt > CLEAR_DOUBT and not self.limits.load_can_fall and (brisk_a := self._brisk_a(machine)) > 1.3 * step_a:
-            doubt = self._step_offset(brisk_a, brisk=True)
-        if doubt > HOPELESS_DOUBT:
-            raise DriveError(
-                f"The current reading has {self.noise_a * 1e3:.0f} mA of noise, which hides the {step_a * 1e3:.0f} mA "
-                "that this load takes. Raise the current amplifier's gain, or add a load."
-            )
+        self._confirm_offset(step_a, machine)
         machine = replace(machine, delay_s=self.scale.filter_delay_s + self._lag_s + 0.5 / self.scale.loop_rate_hz)
         found = self.scale.gains_from_chip(axis.info.chip_gains)
         gains = replace(found, ki_a_rad=found.ki_a_rad * self.keeps_integral)
@@ -118,19 +113,35 @@ class _Check:
         by_inertia_a = breakaway.rough_inertia_a_s2_rad * speed_rad_s / STALE_S
         return min(max(breakaway.current_a, by_inertia_a), 0.8 * self.limits.max_current_a)
 
-    def _step_offset(self, step_a: float, *, brisk: bool = False) -> float:
-        """With both gains at zero, the current is the offset's alone. Return the doubt in its scale."""
+    def _step_offset(self, step_a: float, *, brisk: bool = False) -> None:
+        """With both gains at zero, the current is the offset's alone. Each step adds to the earlier ones."""
         step_a, way = min(step_a, MAX_OFFSET_A, 0.6 * self.limits.max_current_a), self.axis.roomy_way()
         loop = self._loop(PiGains(0.0, 0.0), 1.6 * step_a, PROBE_SPEED * self.limits.max_speed_rad_s)
-        offset_scale, self.lag_s, doubt = 0.0, None, 0.0
+        offset_scale, self.lag_s, self.offset_doubt = 0.0, None, 0.0
         if step := probes.step_offset(self.axis, loop, way * step_a, brisk=brisk):
             fit = estimates.fit_step(step)
-            size, doubt, self.noise_a = abs(fit.change_a) / step_a, DOUBT_PER_NOISE * fit.noise_a / step_a, fit.noise_a
-            if size > LEAST_OFFSET_SCALE:
-                likely = (scale for scale in OFFSET_SCALES if abs(size - scale) < max(0.1 * scale, 2.5 * doubt))
-                offset_scale, self.lag_s = math.copysign(next(likely, size), way * fit.change_a), fit.lag_s
+            self.noise_a = max(fit.noise_a, self.scale.amperes_per_count / 2)
+            self.steps.append(
+                (fit.change_a / (way * step_a), fit.lag_s, (step_a / DOUBT_PER_NOISE / self.noise_a) ** 2)
+            )
+            scales, lags_s, weights = zip(*self.steps, strict=True)
+            scale, self.offset_doubt = float(np.average(scales, weights=weights)), sum(weights) ** -0.5
+            if abs(scale) > LEAST_OFFSET_SCALE:
+                near = (each for each in OFFSET_SCALES if abs(abs(scale) - each) < max(0.1, 2.5 * self.offset_doubt))
+                offset_scale = math.copysign(next(near, scale), scale)
+                self.lag_s = float(np.average(lags_s, weights=weights))
         self.scale = replace(self.scale, offset_scale=offset_scale)
-        return doubt
+
+    def _confirm_offset(self, gentle_a: float, machine: Machine) -> None:
+        """A noisy answer is measured again, harder now that the load is known. A surprising one needs more proof."""
+        step_a = gentle_a if self.limits.load_can_fall else max(gentle_a, self._brisk_a(machine))
+        while len(self.steps) < MOST_STEPS and self.offset_doubt > CLEAR_DOUBT / (1 + (self.scale.offset_scale != 1)):
+            self._step_offset(step_a, brisk=step_a > gentle_a)
+        if self.offset_doubt > HOPELESS_DOUBT:
+            raise DriveError(
+                f"The current reading has {self.noise_a * 1e3:.0f} mA of noise, which hides the {step_a * 1e3:.0f} mA "
+                "that this load takes. Raise the current amplifier's gain, or add a load."
+            )
 
     def _brisk_a(self, machine: Machine) -> float:
         """The current that takes the load to a low speed within a step, and leaves it room to stop."""

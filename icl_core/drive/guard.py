@@ -200,7 +200,8 @@ class Guard(TravelGuard):
         if travel_rad is None or abs(speed_rad_s) < STILL * self._loop.speed_rad_s:
             return
         # Were the link lost, the axis would coast from its own speed, but until then it follows the setpoints.
-        asked_rad_s = 1.5 * max(-self._recent[0][1], self._recent[0][2], -self._recent[-1][1], self._recent[-1][2])
+        ends = [high if speed_rad_s > 0 else -low for _, low, high in (self._recent[0], self._recent[-1])]
+        asked_rad_s = 1.5 * max(*ends, 0.0)
         reserve_rad = math.copysign(min(abs(speed_rad_s), asked_rad_s), speed_rad_s) * STALE_S
         if self._machine:
             reserve_rad += self._machine.reserve_rad(speed_rad_s) - speed_rad_s * STALE_S

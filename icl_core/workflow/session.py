@@ -36,6 +36,7 @@ __all__ = ["ChirpOptions", "PortInfo", "Session", "connect", "connect_emulated",
 
 CHIRP = "chirp"  # the run's name
 SMALLEST_RUN = 0.1  # of the speed limit; the guards are no tighter for a slower run
+START_SLACK = 3.0  # in margins of the travel, for what the preview cannot foresee
 HOMING_SPEED = 0.3
 HOMING_TOLERANCE = 0.1  # of the travel's margin
 
@@ -253,9 +254,9 @@ class Session:
         raise DriveError(f"The move is too short to record at this link's {self.rate_hz:g} samples a second.")
 
     def _go_to_start(self, move: Move) -> None:
-        """The origin where the move fits from there, so that repeats cover the same stretch of the axis."""
+        """The origin where the move fits easily from there, so that repeats cover the same stretch of the axis."""
         low_rad, high_rad = move.start_range_rad
-        slack_rad = min(travel_margin_rad(self.limits) / 2, (high_rad - low_rad) / 2)
+        slack_rad = min(START_SLACK * travel_margin_rad(self.limits), (high_rad - low_rad) / 2)
         self._go_to(min(max(0.0, low_rad + slack_rad), high_rad - slack_rad))
 
     def _go_to(self, goal_rad: float) -> None:

@@ -23,7 +23,7 @@ def test_a_commissioned_board_is_off_and_then_follows_the_simulator(host, rig):
     speeds = chip.record(125, 500, 49, lambda: chip.must(5, 124, round(8 * chip.per_rad_s)))
     table = FeedforwardTable(time_s, np.where(time_s > 0, 8.0, 0.0), np.zeros(500))
     expected = simulate(RIGS[rig].rig, table).velocity_rad_s
-    assert np.mean(abs(np.array(speeds) / chip.per_rad_s - expected)) < 0.35  # the cogging's phase differs
+    assert np.mean(abs(np.array(speeds) / chip.per_rad_s - expected)) < 0.6  # alignment leaves friction preloaded
     assert chip[289] & 15 == 4
 
 
