@@ -50,7 +50,7 @@ class OffsetStep(NamedTuple):
 
 
 def time_link(axis: Axis) -> LinkTiming:
-    """Time back-to-back reads. A rare stall of this computer counts as jitter, and not against the rate."""
+    """Time back-to-back reads. A stall of this computer counts as jitter, and not against the rate."""
     sent_s: list[float] = []
     round_trips_s = []
     while len(sent_s) < TIMED_READS and (len(sent_s) < 20 or sent_s[-1] - sent_s[0] < LONGEST_TIMING_S):
@@ -59,7 +59,7 @@ def time_link(axis: Axis) -> LinkTiming:
         round_trips_s.append(axis.link.round_trip_s)
     axis.latency_s = float(np.median(round_trips_s)) / 2
     spacing_s = np.diff(sent_s)
-    return LinkTiming(1 / float(spacing_s[spacing_s < 3 * np.median(spacing_s)].mean()), float(spacing_s.std()))
+    return LinkTiming(1 / float(spacing_s[spacing_s < 1.5 * np.median(spacing_s)].mean()), float(spacing_s.std()))
 
 
 def clear_motion_rad(axis: Axis) -> float:

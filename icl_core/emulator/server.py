@@ -16,6 +16,7 @@ from icl_core.emulator.truth import Truth
 IDLE_S = 0.1  # how often the physics catches up while nobody talks
 NEAR_S = 0.02  # a reply due sooner is slept for, as `select` is coarse on Windows
 SPIN_S = 1.5e-4  # a sleep overshoots by about this, which is a tenth of a command on a UART
+ALERT_S = 3e-4  # a chip needs no waking, so the request that follows a reply is polled for
 PACKET_SIZE = 4096
 
 
@@ -102,6 +103,7 @@ class Server:
         self.port = self._endpoint.name
         self._start_s = time.perf_counter() - emulator.time_s
         self._lock = threading.Lock()
+        self._alert_until_s = 0.0
         self._stopping = False  # a plain flag, which a signal handler can set
 
     def _now_s(self) -> float:
@@ -144,8 +146,11 @@ class Server:
             while self._now_s() < due_s:
                 pass
             self._endpoint.send(reply)
+            self._alert_until_s = self._now_s() + ALERT_S
             return
-        data = self._endpoint.receive(min(wait_s - NEAR_S, IDLE_S))
+        data = self._endpoint.receive(min(wait_s - NEAR_S, IDLE_S) * (self._now_s() > self._alert_until_s))
+        if not data and self._now_s() < self._alert_until_s:
+            return
         with self._lock:
             self._catch_up()
             if data:

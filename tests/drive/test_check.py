@@ -73,9 +73,10 @@ def test_a_hanging_load_is_weighed_and_left_on_its_brake(bench):
     emulator, session = bench(HANGING, board=Board(hall=True, brake="holds"))
     assert session.check().holding_a == pytest.approx(0.025 / 0.031, rel=0.1)
     session.capture(ChirpOptions(6))
+    session.return_to_origin()
     emulator.sleep(2.0)
     assert emulator.truth.brake_applied
-    assert abs(emulator.truth.position_rad) < 3
+    assert abs(emulator.truth.position_rad) < 1
 
 
 def test_a_reset_voids_the_check_and_the_origin(bench, trapezoid):
