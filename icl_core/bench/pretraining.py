@@ -19,6 +19,7 @@ from icl_core.training.generic.corpus import BROADBAND_PAIR, LENGTH, NARROW_PAIR
 
 PROMPTS = {"broadband": BROADBAND_PAIR, "narrow-band": NARROW_PAIR}
 CODEC, ZERO = "codec reconstruction", "predicting zero"
+_STAND_INS = {"mechanism": "mechanism, or an exact linear fit", "blocks": "blocks, or a near-exact earlier fit"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,8 @@ def summarise(scores: Scores) -> dict[str, object]:
     return {
         "systems": len(scores.numbers),
         "rmse": {name: spread(errors) for name, errors in scores.rmse.items()},
-        "rmse_of_each_channel_alone": {name: spread(errors) for name, errors in scores.ablations.items()},
+        "rmse_of_each_channel_alone": {
+            _STAND_INS.get(name, name): spread(errors) for name, errors in scores.ablations.items()
+        },
         "retrieval": {f"query pair to {name} pair": top1(QUERY_PAIR, pair) for name, pair in PROMPTS.items()},
     }

@@ -84,7 +84,8 @@ def _embeddings(scores: Scores) -> Figure:
     figure = Figure(figsize=(7, 5.5), layout="constrained")
     axes = figure.subplots()
     for system_type in SYSTEM_TYPES:
-        axes.scatter(*places[scores.system_types == system_type].T, s=7, label=system_type)
+        across, up = places[scores.system_types == system_type].T
+        axes.scatter(across, up, s=7, label=system_type)
     axes.set(title="t-SNE of z, from each system's broadband pair", xticks=[], yticks=[])
     figure.legend(loc="outside right center", markerscale=2)
     return figure

@@ -136,8 +136,8 @@ class Codec(nn.Module):
             conv.linear.weight.copy_(functional.pad(weight, (half, half)))
             upsample.linear.weight.copy_(torch.block_diag(weight.T[half:], weight.T[:half]))
             finer = basis
-        spread = nn.init.orthogonal_(self.encoder[-1].weight)
-        self.decoder[0].weight.copy_(spread.T)
+        spread = nn.init.orthogonal_(self.encoder[-1].get_parameter("weight"))
+        self.decoder[0].get_parameter("weight").copy_(spread.T)
         self.from_code.weight.copy_(spread @ torch.eye(len(finer), self.config.code_dim, device=spread.device))
         self.to_code.weight.copy_(self.from_code.weight.T)
 

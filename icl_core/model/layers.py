@@ -66,8 +66,8 @@ class AttentionLayer(nn.Module):
         attended = (scores.softmax(dim=-1) @ value).transpose(1, 2).reshape(batch, count, width)
         states = states + self.attention_out(attended)
         normed = self.mix_norm(states)
-        change: Tensor = self.mix_out(functional.silu(self.gate(normed)) * self.value(normed))
-        return states + change
+        mixed: Tensor = states + self.mix_out(functional.silu(self.gate(normed)) * self.value(normed))
+        return mixed
 
     def _bias(self, count: int) -> Tensor:
         positions = torch.arange(count, device=self.position_bias.device)

@@ -52,7 +52,7 @@ def _blocks(matrix: Tensor) -> tuple[Tensor, ...]:
 def _orthogonalise(blocks: Tensor, dtype: torch.dtype) -> Tensor:
     """(count, rows, columns), by Newton-Schulz iteration."""
     linear, cubic, quintic = _NEWTON_SCHULZ
-    result = (blocks / (torch.linalg.matrix_norm(blocks, keepdim=True) + 1e-12)).to(dtype)
+    result: Tensor = (blocks / (torch.linalg.matrix_norm(blocks, keepdim=True) + 1e-12)).to(dtype)
     for _ in range(_ITERATIONS):
         gram = result @ result.mT
         result = torch.baddbmm(result, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), result, beta=linear)

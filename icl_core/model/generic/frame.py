@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import fft, signal
@@ -34,8 +35,9 @@ def working_factor(prompt_input: Array, *queries: Array) -> int:
     return max(1, factor)
 
 
-def _low_pass(factor: int) -> Array:
-    return np.asarray(signal.firwin(2 * _MARGIN * factor + 1, 1 / factor, window=("kaiser", 8.0)))
+def _low_pass(factor: int) -> Any:
+    """The taps, untyped: SciPy's stubs leave out that `resample_poly` takes an array as its window."""
+    return signal.firwin(2 * _MARGIN * factor + 1, 1 / factor, window=("kaiser", 8.0))
 
 
 def thin(values: Array, factor: int) -> Array:

@@ -93,7 +93,7 @@ class LinearFit:
 
 
 def least_squares(gram: Array, moment: Array, ridge: float = 0.0) -> Array:
-    return np.linalg.solve(gram + np.diag(_RIDGE * np.diag(gram) + ridge + 1e-20), moment)
+    return np.asarray(np.linalg.solve(gram + np.diag(_RIDGE * np.diag(gram) + ridge + 1e-20), moment), np.float64)
 
 
 def _relocate(angles: Array, prompt: Prompt, free_start: bool, rounds: int = _RELOCATIONS) -> LinearFit:

@@ -69,7 +69,8 @@ def _figures(head: SolveHead, examples: dict[str, Tensor], chosen: Tensor) -> di
     """`chosen` numbers the queries of all the cases in a row."""
     cases = chosen // QUERIES
     query = examples["queries"][cases, chosen % QUERIES]
-    weights = head(Evidence(*(examples[name][cases] for name in ("z", "facts", "prompt")), query[:, :-1, :-1]))
+    z, facts, prompt = (examples[name][cases] for name in ("z", "facts", "prompt"))
+    weights = head(Evidence(z, facts, prompt, query[:, :-1, :-1]))
     error = examples["scale"][cases] * (squared_error(query, weights) + 1e-12).sqrt()
     return {"loss": (error.log1p() + _LOG_WEIGHT * (error / _NEGLIGIBLE).log1p()).mean(), "rmse": error.mean()}
 

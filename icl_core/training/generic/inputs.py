@@ -48,7 +48,8 @@ def _levels(rng: np.random.Generator, length: int, shortest: float, longest: flo
     durations = np.minimum(rng.uniform(shortest, longest, count), 0.9 * slot)
     starts = slot * np.arange(count) + rng.random(count) * (slot - durations)
     levels = np.concatenate([[0.0], rng.uniform(-1, 1, count)])
-    return np.interp(np.arange(length), np.column_stack([starts, starts + durations]).ravel(), levels.repeat(2)[1:-1])
+    corners = np.column_stack([starts, starts + durations]).ravel()
+    return np.asarray(np.interp(np.arange(length), corners, levels.repeat(2)[1:-1]))
 
 
 def ramp(rng: np.random.Generator, length: int) -> Array:
@@ -60,7 +61,8 @@ def step(rng: np.random.Generator, length: int) -> Array:
 
 
 def sine(rng: np.random.Generator, length: int) -> Array:
-    return _sine_of(log_uniform(rng, 0.02 * BAND, BAND) * np.arange(1, length + 1)) * rng.choice([-1, 1])
+    cycles = log_uniform(rng, 0.02 * BAND, BAND) * np.arange(1, length + 1, dtype=np.float64)
+    return _sine_of(cycles) * float(rng.choice([-1, 1]))
 
 
 BROADBAND = (chirp, multisine, noise)
