@@ -18,7 +18,7 @@ from icl_core.training.generic.codec_stage import rmse
 from icl_core.training.generic.corpus import BROADBAND_PAIR, LENGTH, NARROW_PAIR, QUERY_PAIR
 
 PROMPTS = {"broadband": BROADBAND_PAIR, "narrow-band": NARROW_PAIR}
-CODEC, ZERO = "codec reconstruction", "predicting zero"
+CODEC, ZERO = "codec", "predicting zero"
 _STAND_INS = {"mechanism": "mechanism, or an exact linear fit", "blocks": "blocks, or a near-exact earlier fit"}
 
 
