@@ -107,9 +107,12 @@ class Reading:
         if most_cells is not None and count > most_cells:
             kept = np.random.default_rng(0).choice(kept, most_cells, replace=False)
         weights = (trust(prompt) / np.sqrt(power))[kept] * min(math.sqrt(USUAL_CELLS / len(kept)), 1.0)
-        cells = np.hstack([columns[kept], prompt.spectrum(self._nuisances())[kept]])
+        cells = np.hstack([columns[kept], prompt.spectrum(self._nuisances())[kept]]) * weights[:, None]
+        # Nuisances are left out of the prediction, so they must not carry any of the offset.
+        level = cells[:, NAMES.index("constant")]
+        cells[:, -NUISANCES:] -= np.outer(level, level @ cells[:, -NUISANCES:] / (level @ level + 1e-12))
         arrays = (
-            cells * weights[:, None],
+            cells,
             errors[kept] * weights,
             self._cell_traits(effort, errors, power)[kept],
             np.pad(self.features.anchor, (0, NUISANCES)),

@@ -39,7 +39,7 @@ ENTRIES = {
     "log_load_inertia": Entry(math.log(0.55), 0.4, -6.0, math.log(0.92), 0.03),  # typical and highest: of the total
     "log_antiresonance": Entry(math.log(6.0), 1.5, math.log(0.3), math.log(24.0), 0.004),
     "log_damping": Entry(math.log(0.09), 0.8, math.log(0.01), math.log(1.0), 0.05),
-    "backlash": Entry(0.0, 0.01, 0.0, 0.1, 4e-4),
+    "backlash": Entry(0.0, 0.01, 0.0, 0.1, 1.2e-3),
     "load_friction_share": Entry(0.5, 0.3, 0.0, 1.0, 0.02),
     "load_viscous": Entry(0.1, 0.4, 0.0, 4.0, 0.02),
     "load_drag": Entry(0.0, 0.15, 0.0, 2.0, 0.02),
@@ -59,6 +59,7 @@ _ROWS = 20
 _ONE, _HALF, _SIXTH, _ZERO = np.float32(1), np.float32(0.5), np.float32(1 / 6), np.float32(0)
 _AT_REST = 0.02
 _TAPS = smoothing_taps(STEPS_PER_ROW).astype(np.float32).ravel()
+_SOFT_EDGE = np.float32(1.5e-3)  # the twist over which damping sets in at the gap's edge
 _STEADY = np.float32(0.02)  # an acceleration
 FASTEST_DRAG = np.float32(1.5)  # in peak speeds; beyond it drag grows linearly, as nothing is known there
 
@@ -153,7 +154,10 @@ def follow(velocity: Array32, step: np.float32, state: Array32) -> Array32:
             twist = block[_TWIST * LANES + lane] + step * (before - load_before)
             gap = block[_BACKLASH * LANES + lane]
             strain = twist - min(max(twist, -gap), gap)
-            damping = block[_DAMPING * LANES + lane] if abs(twist) >= gap else _ZERO
+            # The share of this step that is spent outside the gap. A switch would make derivatives jump.
+            swept = step * abs(before - load_before) + _SOFT_EDGE
+            inside = min(twist + _HALF * swept, gap) - max(twist - _HALF * swept, -gap)
+            damping = block[_DAMPING * LANES + lane] * (_ONE - max(inside, _ZERO) / swept)
             viscous, drags = block[_VISCOUS * LANES + lane], block[_DRAG * LANES + lane]
 
             load_speed = load_before + _HALF * step * block[_LOAD_ACCELERATION * LANES + lane]

@@ -134,6 +134,8 @@ class _Problem:
                 curvature = left[:, 1:].T @ left[:, 1:] + np.diag(SPREAD**-2.0)
                 descent = left[:, 1:].T @ left[:, 0] - distance / SPREAD
                 pinned = np.where(descent > 0, trial >= highest, trial <= LOWEST)
+                # Only `with_gap` opens a gap: near a closed one the cost is so rough that rounding would pick the path.
+                pinned[[load.BACKLASH, load.GRAVITY]] |= trial[load.BACKLASH] == 0
                 curvature[pinned] = curvature[:, pinned] = descent[pinned] = 0
             else:
                 damping = max(10 * damping, 0.01)

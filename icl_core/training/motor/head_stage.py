@@ -23,16 +23,30 @@ from icl_core.training.trainer import Schedule, fit
 
 WORSE_PENALTY = 1.5  # on top of the log error, as a move nears the physics baseline's error or passes it
 CURRENT_WEIGHT = 0.15  # keeps the table free of ripple that the loop would not notice
-SECOND_LOG_WEIGHT = 0.8
+SECOND_LOG_WEIGHT = 1.3
+WIDE_BLUR, NARROW_BLUR = 0.45, 0.1  # noise on the prompt's traits and on z, in their own spreads
+CELL_BLUR = 0.15  # and on the log of each cell's weight
 
 
 class HeadStage(StageConfig):
-    schedule: Schedule = Schedule(steps=6000, batch=32, learning_rate=2e-3, weight_decay=0.1, optimiser="muon")
+    schedule: Schedule = Schedule(steps=5000, batch=32, learning_rate=2e-3, weight_decay=0.1, optimiser="muon")
     backbone: Path = Path("runs/motor-direct/motor-direct.safetensors")
     head: HeadConfig = HeadConfig()
     rigs: PositiveInt = 16_000
     validation_rigs: PositiveInt = 500
     cache: Path = Path("runs/cache")
+
+
+def _blurred(evidence: Evidence, narrow: Tensor) -> Evidence:
+    """Real logs are not the simulator's, so the head is kept from leaning on any cue's exact value."""
+    size = (WIDE_BLUR * (1 - narrow) + NARROW_BLUR * narrow)[:, None]
+    weights = (CELL_BLUR * torch.randn_like(evidence.errors)).exp()
+    return evidence._replace(
+        cells=evidence.cells * weights[..., None],
+        errors=evidence.errors * weights,
+        traits=evidence.traits + size * torch.randn_like(evidence.traits),
+        z=evidence.z + size * evidence.z.std(dim=1, keepdim=True) * torch.randn_like(evidence.z),
+    )
 
 
 def _score(head: SolveHead, examples: Sequence[tuple[Evidence, Labels]]) -> tuple[Tensor, Tensor]:
@@ -42,7 +56,7 @@ def _score(head: SolveHead, examples: Sequence[tuple[Evidence, Labels]]) -> tupl
     labels = Labels(
         *(torch.stack(column).to(device) for column in zip(*(labels for _, labels in examples), strict=True))
     )
-    posterior = head(evidence)
+    posterior = head(_blurred(evidence, labels.narrow) if head.training else evidence)
     errors = mean_square_error(posterior.weights, labels.grams)
     log_ratio = ((errors + labels.floors) / (labels.physics + labels.floors)).log() / 2
     cost = log_ratio + WORSE_PENALTY * torch.nn.functional.softplus(log_ratio + 0.05, beta=8)
