@@ -109,7 +109,8 @@ def scaling(
         for done, name in enumerate(names):
             job.report(f"Timing {name}", done / len(names))
             call, command = FEATURES[name]
-            call(loads[0])  # imports and compiles
+            for load in loads:
+                call(load)  # imports, compiles, and fills what the identification keeps
             calls[name] = _row(*(watch.call(partial(call, load)) for load in loads))
             if command:
                 costs = (watch.program([icltune, *command(load).split()], load.folder) for load in loads)

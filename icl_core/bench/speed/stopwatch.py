@@ -43,7 +43,7 @@ class Stopwatch:
         return min(times)
 
     def call(self, work: Callable[[], object]) -> Cost:
-        """The memory is what Python, NumPy and numba allocate. Tracing is slow, so that call is only the warm-up."""
+        """The memory is what Python, NumPy and numba allocate. Tracing is slow, so it has a call of its own."""
         tracemalloc.start()
         try:
             work()
