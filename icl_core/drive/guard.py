@@ -19,7 +19,7 @@ CURRENT_SWING = 0.7  # of the current limit
 SATURATED_S = 1.0
 
 STALLED = "The motor stalled: it does not turn although current flows. Check for a jam, a hard stop or a dead sensor."
-REVERSED = "The speed reads against the command, so the sensor is reversed or the motor ran away. Check the sensor."
+REVERSED = "The speed reads against the command. Check for a reversed sensor, or a rebound from a hard stop."
 NEAR_THE_END = "The axis came too near the end of its travel. Make the move shorter or slower."
 RAN_AWAY = "The motor ran away from its target. Check the sensor and the gains."
 OSCILLATING = "The velocity loop oscillates. Lower its gains."
