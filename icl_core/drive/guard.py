@@ -13,7 +13,7 @@ TOLERANCE = 0.25  # this and the other shares are of the run's size
 PATIENCE_S = 0.06  # a flexible load throws the motor about for a moment
 ESCAPE_GROWTH = 2.5  # a runaway gains this much more by the next reading than it did by the last
 STILL, STANDSTILL_S = 0.02, 0.03
-DRIFT_S = 0.05
+DRIFT_S, MODEL_STEP_S = 0.05, 0.01
 SWING, SWINGS, SWINGS_WITHIN_S = 0.12, 6, 1.2
 CURRENT_SWING = 0.7  # of the current limit
 SATURATED_S = 1.0
@@ -137,7 +137,10 @@ class Guard(TravelGuard):
 
     def _advance_model(self, time_s: float) -> None:
         if self._model:
-            self._model.step(time_s - self._model_s, *self._setpoints)
+            dt_s = time_s - self._model_s
+            steps = math.ceil(dt_s / MODEL_STEP_S) if dt_s > 5 * MODEL_STEP_S else 1  # a link that was held up
+            for _ in range(steps):
+                self._model.step(dt_s / steps, *self._setpoints)
         self._model_s = time_s
 
     def _check_following(self, time_s: float, speed_rad_s: float) -> None:

@@ -60,7 +60,7 @@ class Stream:
                 if time_s - sent_s > CHUNK_S:
                     sent_s = time_s
                     self._flush()
-                slow_ticks = slow_ticks + 1 if axis.now_s() - tick_s > SLOW_TICK_S + period_s else 0
+                slow_ticks = slow_ticks + 1 if axis.now_s() - tick_s > max(SLOW_TICK_S, 2.5 * period_s) else 0
                 if slow_ticks == MOST_SLOW_TICKS:
                     raise RunAborted("The link has become too slow to stream on. Check the cable.", "slow-link")
                 tick = max(tick + 1, math.floor(self._stair_s() / period_s))
