@@ -204,7 +204,7 @@ def _check(captures: Sequence[Capture]) -> None:
 
 def excited_band_hz(capture: Capture) -> float:
     """The frequency below which lies nearly all that speed and effort have in common above their noise floors."""
-    count = min(int(capture.duration_s / capture.period_s) + 1, 4 * len(capture))
+    count = min(round(capture.duration_s / capture.period_s) + 1, 4 * len(capture))
     time_s = np.linspace(capture.time_s[0], capture.time_s[-1], count)
     size = fft.next_fast_len(count, real=True)
     frequency_hz = np.arange(size) / (2 * size * (time_s[1] - time_s[0]))

@@ -70,18 +70,20 @@ class Reading:
             lag_s = min(lag_s, LAG_SHARE * (max(delay, 0.0) + 1 / prompt.sample_rate) / prompt.band_hz)
         return FineMove.of(profile, STEP / prompt.band_hz, delay / prompt.band_hz + lag_s)
 
-    def easing(self, move: FineMove) -> Array:
+    def easing(self, move: FineMove, held: float | None = None) -> Array:
         """The effort to add at each step, so that a motor at rest is not left on the verge of slipping.
 
         An exact inverse holds the full breakaway friction through a rest, where the least ripple sets the motor
-        creeping. Below the sliding friction it cannot run on.
+        creeping. Below the sliding friction it cannot run on. `held` is what the prediction would hold, where that is
+        not the adaptive fit's own breakaway friction.
         """
         speed, steps = move.step_velocity_rad_s / self.prompt.speed_rad_s, np.arange(len(move.velocity_rad_s) - 1)
         stopped = np.maximum.accumulate(steps * (np.abs(speed) > RESTING))
         direction = np.sign(speed[stopped]) * (np.abs(speed[stopped]) > RESTING)
         eased = np.expm1((stopped - steps) * move.step_s * self.prompt.band_hz / EASING_CYCLES)
         coulomb, breakaway = self.features.shape.entries[[load.COULOMB, load.BREAKAWAY]]
-        return np.asarray(coulomb * max(1 + breakaway - REST_HOLD, 0.0) * direction * eased)
+        held = coulomb * (1 + breakaway) if held is None else held
+        return np.asarray(max(held - REST_HOLD * min(coulomb, max(held, 0.0)), 0.0) * direction * eased)
 
     def blocks(self, move: FineMove) -> Iterator[Array32]:
         return self._blocks(*on_grid(self.prompt, move), move.factor)

@@ -7,7 +7,7 @@ stays sane.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -194,6 +194,11 @@ class Features:
             _bank(part, step, presliding, state, out)
             out[:, -1] = direct[start : start + length] - fit
             yield out
+
+    def unsprung_effort(self, velocity: Array, step: float, weights: Array) -> Array:
+        """(steps + 1,) -> (steps,): the effort for a trial motion, as if at mid-travel, and without the direct path."""
+        blocks = replace(self, travel=(-1e12, 1e12)).blocks(velocity, step, np.zeros(len(velocity) - 1))
+        return np.asarray(np.concatenate(list(blocks))[:, :-1] @ weights[:-1])
 
     def _blurs(self, velocity: Array32, step: np.float32) -> Array32:
         """What smoothing changes in the friction and the load. It looks ahead, so it takes a pass of its own."""

@@ -1,13 +1,13 @@
 """What the model found in a prompt, in an engineer's terms. Efforts are in the capture's unit, usually amperes."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from icl_core.model.motor import load
-from icl_core.model.motor.features import NAMES, Features
+from icl_core.model.motor.features import Features
 from icl_core.model.motor.shape import Shape
 from icl_core.signals import Array
 from icl_core.signals.prompt import Prompt
@@ -77,14 +77,12 @@ def coupling(shape: Shape, prompt: Prompt) -> Coupling | None:
 
 def describe(prompt: Prompt, features: Features, weights: Array) -> Learned:
     """The friction curve is measured on the model as on a machine: by a slow sweep up and down in each direction."""
-    steady = weights * [name != "direct" for name in NAMES]
-    features = replace(features, travel=(-1e12, 1e12))  # in effect at mid-travel throughout, so a spring adds nothing
     rising = np.linspace(0, 1.05, _SWEEP_STEPS + 1)
     speeds = (rising[1:] + rising[:-1]) / 2
     curves = []
     for direction in (-1, 1):
         velocity = direction * np.concatenate([[0.0], rising, rising[-2::-1]])
-        effort = np.concatenate(list(features.blocks(velocity, _SWEEP_STEP, np.zeros(len(velocity) - 1)))) @ steady
+        effort = features.unsprung_effort(velocity, _SWEEP_STEP, weights)
         offset, (up, down) = effort[0], np.split(effort[1:], 2)
         curves.append(np.interp(CURVE_SPEEDS, speeds, (up + down[::-1]) / 2) - offset)
     backward, forward = curves

@@ -1,6 +1,7 @@
 """From a prompt to tables: the model reads the prompt once, and each move then costs one pass over its features."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from icl_core.model.motor.evidence import Reading, stack
 from icl_core.model.motor.network import MotorModel
 from icl_core.model.threads import one_thread
 from icl_core.signals import Array, FeedforwardTable, Profile
-from icl_core.signals.prompt import Prompt
+from icl_core.signals.prompt import STEP, Prompt
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,13 @@ class Predictor:
         weights, covariance, floor = (batch[0].numpy() for batch in model.head(stack([reading.evidence()])))
         return cls(reading, weights, covariance, float(floor))
 
+    @cached_property
+    def _held(self) -> float:
+        """The friction that the prediction holds once a move has stopped."""
+        stop = np.interp(np.arange(0, 12, STEP), [0, 3, 6], [0, 0.5, 0])
+        forward, backward = (self.reading.features.unsprung_effort(v, STEP, self.weights) for v in (stop, -stop))
+        return float(np.mean((forward - backward)[-len(stop) // 3 :])) / 2
+
     def table(self, profile: Profile) -> FeedforwardTable:
         """For an even profile."""
         move, unit_a = self.reading.fine_move(profile), self.reading.prompt.effort_a
@@ -36,6 +44,9 @@ class Predictor:
             efforts.append(block @ weights)
             rows = block.reshape(-1, move.factor, block.shape[1]).mean(axis=1)
             variances.append(np.einsum("rk,rk->r", rows @ covariance, rows))
-        iq_a = move.held(np.concatenate(efforts, dtype=np.float64) + self.reading.easing(move)) * unit_a
-        std_a = np.sqrt(np.concatenate(variances)[move.rows].clip(0) + self.floor) * unit_a
+        easing = self.reading.easing(move, self._held)
+        iq_a = move.held(np.concatenate(efforts, dtype=np.float64) + easing) * unit_a
+        # At rest any current up to the breakaway friction is right, so two deviations reach that far.
+        doubt = np.concatenate(variances).clip(0) + self.floor + (easing[:: move.factor] / 2) ** 2
+        std_a = np.sqrt(doubt[move.rows]) * unit_a
         return FeedforwardTable(profile.time_s, profile.velocity_rad_s, iq_a, method="icl", iq_std_a=std_a)

@@ -209,7 +209,8 @@ def fit_shapes(prompt: Prompt) -> tuple[Shape, Shape]:
     if surprise(prompt, coupled) < to_beat - COUPLING_MARGIN / 2:
         coupled = problem.polish(coupled, 4)
         gapped = problem.explore(problem.with_gap(coupled), coupled, 5)
-        if surprise(prompt, gapped) < surprise(prompt, coupled) - GAP_MARGIN:
+        is_open = gapped.entries[load.BACKLASH] > SEARCH_GAPS[0] / 2
+        if is_open and surprise(prompt, gapped) < surprise(prompt, coupled) - GAP_MARGIN:
             coupled = gapped
     best, other = (coupled, rigid) if surprise(prompt, coupled) < to_beat - COUPLING_MARGIN else (rigid, coupled)
     return problem.polish(best, 5), other
