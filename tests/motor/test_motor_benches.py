@@ -1,0 +1,53 @@
+import json
+
+from click.testing import CliRunner
+
+from icl_core import predict
+from icl_core.cli.main import cli
+from icl_core.sim.family import HELD_OUT, benchmark_moves
+from icl_core.sim.rig import MAXWELL
+from icl_core.training.motor.corpus import draw
+from icl_core.training.registry import run_stage
+
+
+def bench(*arguments):
+    result = CliRunner().invoke(cli, ["bench", *map(str, arguments), "--json"])
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def test_the_tracking_benchmark_ranks_the_methods():
+    figures = bench("tracking", "--rigs", 8, "--held-out", 2, "--first-seed", 100_000)
+    gains = figures["untuned"]["all"]
+    assert gains["pi"] < gains["physics"] == 1
+    assert 2.5 < gains["icl"] < gains["true inverse"]
+    assert all(figures["untuned"][f"held out: {kind}"]["icl"] > 1.5 for kind in HELD_OUT)
+
+
+def test_the_model_holds_on_real_machines(measured_data):
+    nrmse = bench("measured", "--data", measured_data)["nrmse"]
+    assert nrmse["emps"]["icl"] < 0.2
+    assert nrmse["geometric mean"]["physics / icl"] > 1.15
+    assert min(row["physics / icl"] for row in nrmse.values()) > 0.9
+
+
+def test_the_held_out_families_are_never_drawn_for_training():
+    plants = [draw(seed, stream=0).scene.rig.plant for seed in range(40)]
+    assert not any(plant.friction_law == MAXWELL or plant.tip_inertia_kg_m2 > 0 for plant in plants)
+    assert len({plant.friction_law for plant in plants}) == 4
+
+
+def test_both_motor_stages_train_a_model_that_predict_accepts(case, tmp_path):
+    from icl_core.model.backbone import BACKBONE_KIND
+    from icl_core.model.checkpoint import save_checkpoint
+    from icl_core.model.motor.network import load_motor_model
+
+    backbone, weights = load_motor_model().backbone, tmp_path / "start.safetensors"
+    save_checkpoint(weights, BACKBONE_KIND, backbone.state_dict(), backbone.config, {})
+    small = {"rigs": 4, "validation_rigs": 2, "cache": tmp_path, "schedule": {"steps": 3, "batch": 2, "validations": 1}}
+    for stage in ("motor-direct", "motor"):
+        weights = run_stage(stage, small | {"backbone": weights}, tmp_path / stage)
+    move = benchmark_moves(0, 160.0)["ramp"]
+    ours, bundled = predict(case.capture, move, model=weights), predict(case.capture, move)
+    assert ours.model_hash != bundled.model_hash
+    assert abs(ours.iq_a - bundled.iq_a).mean() < 0.2 * bundled.iq_a.std()
