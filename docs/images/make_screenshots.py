@@ -12,13 +12,14 @@ from icl_app.document import EMULATED
 from icl_app.measuring.user import User
 
 SIZE = (1366, 768)
-COLOURS = 128
+COLOURS = 256
 
 
 def save(user: User, name: str) -> None:
+    user.window.centralWidget().setFocus()
     user.pause(0.2)
     picture = ImageQt.fromqpixmap(user.window.grab()).convert("RGB")
-    picture = picture.quantize(COLOURS, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    picture = picture.quantize(COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=2, dither=Image.Dither.NONE)
     picture.save(Path(__file__).with_name(f"{name}.png"), optimize=True)
 
 

@@ -31,6 +31,10 @@ METHODS = {
 }
 TICKED_AT_FIRST = ("pi", "physics", "icl")
 EMPTY = "No comparison yet.\nEach method plays the same move in turn, and the traces grow here."
+SETTLING = (
+    "From the start of a hold until the error stays within 2 % of the peak speed, in the slowest hold. "
+    "A hold that never settles counts with its whole length."
+)
 NO_GAINS = "The log holds no PI gains, so well-tuned ones stand in for those found."
 
 
@@ -150,7 +154,7 @@ class ComparePage(PlayingPage):
             "Method": "",
             f"RMS error ({speed.name})": f"The root mean square of target minus velocity. {spread}",
             f"Peak error ({speed.name})": f"The largest difference from the target. {spread}",
-            "Settling (ms)": f"From the start of a hold until the error stays within 2 % of the peak speed. {spread}",
+            "Settling (ms)": f"{SETTLING} {spread}",
             f"RMS current ({current.name})": f"What heats the motor. {spread}",
             "Runs": "",
         }
