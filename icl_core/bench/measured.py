@@ -46,7 +46,7 @@ def bench_measured(folder: Path, model: ModelSource = None, job: Job = SILENT) -
             errors.append([rms(known.table(move, method).iq_a - effort) / effort.std() for method in METHODS])
         nrmse = dict(zip(METHODS, np.mean(errors, axis=0).tolist(), strict=True))
         results[rig["name"]] = {
-            "published fit": rig["baseline_nrmse"],
+            "plain fit": rig["baseline_nrmse"],
             **nrmse,
             "physics / icl": nrmse["physics"] / nrmse["icl"],
             "better fit / icl": min(nrmse["physics"], rig["baseline_nrmse"]) / nrmse["icl"],

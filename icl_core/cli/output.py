@@ -18,9 +18,10 @@ def print_json(result: Mapping[str, object]) -> None:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
     from rich import box
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Column, Table
 
-    table = Table(*header, title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    columns = (Column(name, overflow="fold") for name in header)  # the default would cut long words and figures short
+    table = Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row))
     Console(markup=False, emoji=False, highlight=False).print(table)
