@@ -52,7 +52,7 @@ class Tester(User):
     def start_long_chirp(self):
         """It lasts long enough to be interrupted, even on the virtual clock."""
         self.go("capture")
-        self.enter("Duration", 400)
+        self.enter("Duration", 150)
         self.click(self.window.footer.primary.text())
         self.wait(
             lambda: self.page.signals.traces and self.page.live.runs and len(self.page.live.runs["chirp"][0]) > 200

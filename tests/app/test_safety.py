@@ -65,7 +65,7 @@ def test_stopping_switches_off_and_keeps_the_samples(user, machine, qtbot, way):
     assert user.page.banner.text.startswith("Stopped. The motor is off.")
     (capture,) = user.bench.document.project.captures.values()
     assert capture.partial
-    assert 1 < capture.duration_s < 399
+    assert 1 < capture.duration_s < 149
     assert user.bench.document.prompt == []
 
 

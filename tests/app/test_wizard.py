@@ -35,7 +35,7 @@ def test_eight_clicks_and_a_file_name_give_a_table(user, qtbot, tmp_path):
 
     table, played = load_table(tmp_path / "table.csv"), user.bench.document.runs("compare")[2].table
     np.testing.assert_allclose(table.velocity_rad_s, played.velocity_rad_s, atol=1e-6)
-    assert np.std(table.iq_a - played.iq_a) < 0.05 * np.std(played.iq_a)
+    np.testing.assert_allclose(table.iq_a, played.iq_a, atol=1e-9)
     assert set(list(user.states.values())[:5]) == {"done"}
     assert user.window.status.emulated.isVisible()
     assert "24.0 V" in user.window.status.readings.text()

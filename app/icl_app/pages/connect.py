@@ -176,8 +176,8 @@ class ConnectPage(Page):
         self.disconnect_button.setVisible(session is not None)
         self._limits_card.setVisible(session is not None)
         self._views.setCurrentIndex(0 if session is None else 1)
-        for control in (self._drive_cards, self._welcome.import_button, self._welcome.open_button):
-            allow(control, BUSY if self.bench.activity else None)
+        for part in (self._drive_cards, self._welcome.import_button, self._welcome.open_button):
+            allow(part, BUSY if self.bench.activity else None)
         if session is not None:
             self._show_session(session)
 

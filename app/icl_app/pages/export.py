@@ -1,5 +1,6 @@
 """Export: a table at a playback rate, verified if the user wishes, or coefficients for any move."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -49,6 +50,7 @@ ABOUT_FORMAT = {
 ABOUT_COEFFICIENTS = "Inertia, a friction table, the PI gains and the chip's own acceleration feedforward."
 FOR_FIRMWARE = (".h", ".py")
 RATE_RANGE_HZ = (1.0, 100_000.0)
+LINK_RANGE_HZ = (20.0, 1000.0)
 DRAWN_AS_STEPS = 5000  # rows
 
 
@@ -59,12 +61,16 @@ class Shipment:
     refusal: str  # why firmware cannot hold it
 
 
-def prepare(identification: Identification, move: Profile, method: str, rate_hz: float) -> Shipment:
-    """`move` may be a finished table, as after refinement."""
+def prepare(identification: Identification, move: Profile, method: str, rate_hz: float, link_hz: float) -> Shipment:
+    """At the link's rate this is the very table that Compare plays, and a slower one is averaged from that.
+
+    `move` may be a finished table, as after refinement.
+    """
     if isinstance(move, FeedforwardTable):
         source = move
     else:
-        source = identification.table(move.resampled(rate_hz) if rate_hz * move.period_s > 1.001 else move, method)
+        has_that_rate = math.isclose(rate_hz * move.period_s, 1.0)
+        source = identification.table(move if has_that_rate else move.resampled(max(rate_hz, link_hz)), method)
     try:
         quantised(source, rate_hz, identification)
     except InputError as error:
@@ -122,8 +128,13 @@ class ExportPage(PlayingPage):
             return document.view.rate_hz or self.rate.si
         if isinstance(given, Profile) and given.is_even and given.period_s < CORNERS_APART_S:
             return 1 / given.period_s
-        link_hz = self.session.rate_hz if self.bench.why_not_move() is None else link_rate_hz(analysis.identification)
-        return float(np.clip(round(link_hz), *RATE_RANGE_HZ))
+        return self._link_hz(analysis.identification)
+
+    def _link_hz(self, known: Identification) -> float:
+        """Without a drive, a log's own rate stands in, within what a link could carry."""
+        return (
+            self.session.rate_hz if self.bench.session else float(np.clip(round(link_rate_hz(known)), *LINK_RANGE_HZ))
+        )
 
     def _contents(self) -> dict[str, str]:
         return {key: text for key, text in CONTENTS.items() if key != "refined" or self.document.refined_table}
@@ -182,7 +193,7 @@ class ExportPage(PlayingPage):
         bench, analysis, prediction = self.bench, self.bench.analysis.value, self.bench.prediction.value
         if analysis and prediction:
             move = (self.document.refined_table if method == "refined" else None) or prediction.profile
-            inputs = (analysis.identification, move, method, self.rate_hz)
+            inputs = (analysis.identification, move, method, self.rate_hz, self._link_hz(analysis.identification))
             self._shipment.want(inputs, partial(prepare, *inputs))
         else:
             self._shipment.forget()
