@@ -32,6 +32,7 @@ DOUBT_FROM = 1.7  # times the capture's top frequency, where that variance passe
 SMOOTHING = 0.15  # of the capture's top frequency
 EVIDENCE = 2.0  # how many independent looks one run gives at a frequency
 LARGEST_GAIN = 2.0
+STANDARD_ERRORS = 3.5  # high, because it is the best of several runs that is tested
 STILL_SHARE = 0.03  # of the move's peak speed
 STILL_CYCLES = 0.1
 
@@ -139,8 +140,7 @@ def without_noise(error: Array, noise: float) -> Array:
 
 def is_better(run: Capture, other: Capture) -> bool:
     """Whether `run` tracked better than `other`, by more than the sensor's noise could make it seem."""
-    standard_errors = 2.0
     first, second = (float(np.mean(tracking_error(each) ** 2)) for each in (run, other))
     noise = noise_level(other.velocity_rad_s) ** 2
     variance = 2 * noise * (2 * max(second, noise) - noise) * (1 / len(run) + 1 / len(other))
-    return first < second - standard_errors * math.sqrt(variance)
+    return first < second - STANDARD_ERRORS * math.sqrt(variance)

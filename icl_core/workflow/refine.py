@@ -16,6 +16,7 @@ from icl_core.workflow.predict import Identification
 
 METHOD = "refined"
 MOST_RUNS = 100
+CLEAR_WIN = 0.8  # of the first run's error
 FAILURES_TO_STOP = 3  # runs in a row that are no better than an earlier one
 
 
@@ -77,12 +78,12 @@ def refine(
         return run
 
     job.report("Refining", 0.0)
-    first = best = play(replace(table, iq_a=table.iq_a.clip(-limit_a, limit_a), method=METHOD, iq_std_a=None))
+    first = play(replace(table, iq_a=table.iq_a.clip(-limit_a, limit_a), method=METHOD, iq_std_a=None))
     top_hz = max(Spectra(capture).top_hz for capture in identification.captures)
-    learner = Learner(identification.table, gains or player.gains, top_hz, limit_a, best.table, best.capture)
+    learner = Learner(identification.table, gains or player.gains, top_hz, limit_a, first.table, first.capture)
     while len(played) <= runs and len(errors) - errors.index(min(errors)) <= FAILURES_TO_STOP:
-        run = play(learner.propose())
-        learner.observe(run.capture)
-        if errors[-1] < errors[played.index(best)] and is_better(run.capture, first.capture):
-            best = run
-    return Refinement(tuple(played), best)
+        learner.observe(play(learner.propose()).capture)
+    best = played[errors.index(min(errors))]
+    # Sticking and backlash make runs of one table differ, so a narrow win needs a second run that agrees.
+    agreed = min(errors) < CLEAR_WIN * errors[0] or sum(error < errors[0] for error in errors) > 1
+    return Refinement(tuple(played), best if agreed and is_better(best.capture, first.capture) else first)

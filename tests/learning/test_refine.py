@@ -56,6 +56,15 @@ def test_it_never_ends_worse_than_it_began(seed, kind):
     assert max(result.rmse_rad_s) < 1.5 * result.rmse_rad_s[0]
 
 
+@pytest.mark.parametrize("seed", [38, 116, 182, 197])
+def test_a_lucky_run_is_not_taken_for_a_better_table(seed):
+    case = benchmark_case(seed)
+    move = list(benchmark_moves(seed, case.rate_hz).values())[seed % 3]
+    player = SimulatedPlayer(case.rig, Limits(2.0, 1e3, None), case.rate_hz, seed=seed)
+    result = refine(player, identify(case.capture), move)
+    assert result.best is result.runs[0]
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("velocity", [[0.0, 0.0], [0.0, 0.01]])
 def test_a_move_with_nothing_to_learn_keeps_its_table(player, known, velocity):
