@@ -66,7 +66,8 @@ def refinement(seeds: range, job: Job = SILENT) -> dict[str, float]:
         move = moves[seed % len(moves)]
         result = refine(player_of(case, seed), identify(case.capture), move, REFINEMENT_RUNS)
         tables = result.runs[0].table, result.table, true_inverse(case.rig, move)
-        rows.append([tracking_rmse_rad_s(case.rig, table, seed=seed + OTHER_SEEDS) for table in tables])
+        noises = range(seed + OTHER_SEEDS, seed + OTHER_SEEDS + REPEATS)  # a rig that sticks differs from run to run
+        rows.append([np.mean([tracking_rmse_rad_s(case.rig, table, seed=n) for n in noises]) for table in tables])
     start, end, true = np.transpose(rows)
     return {
         "rigs": len(seeds),
