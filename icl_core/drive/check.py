@@ -36,7 +36,10 @@ AGREES = 0.15  # a measured gain this near its assumed value confirms the assump
 
 JOG_SPEED, JOG_CURRENT = 0.3, 0.4  # shares of the limits
 JOG_RAMP_S, JOG_HOLD_S = (0.2, 0.6), 0.3
-JOG_CROSSOVERS_RAD_S = (8.0, 24.0, 72.0)  # by the rough inertia, which errs on the high side
+# Each trial's gains, per unit of the rough inertia. A rotor that sticks needs more integral action, and little more kp:
+# the more friction dominates, and the slower the link, the further that inertia errs on the high side.
+JOG_KI_PER_S2 = (32.0, 192.0, 1728.0)
+JOG_KP_PER_S, SLOW_LINK_JOG_KP_PER_S = (8.0, 24.0, 40.0), (8.0, 8.0, 8.0)
 SCALE_TOLERANCE = 0.1
 
 NO_FEEDFORWARD = "This chip does not add TORQUE_OFFSET in velocity mode, so it cannot play a feedforward table."
@@ -192,12 +195,13 @@ class _Check:
     def _jog(self, breakaway: Breakaway) -> tuple[Machine, float]:
         """Out and back under gains of the check's own, as those on the chip may be of any size."""
         info, filter_s = self.axis.info, self.scale.filter_delay_s
-        for crossover in JOG_CROSSOVERS_RAD_S:
+        kps_per_s = SLOW_LINK_JOG_KP_PER_S if self.timing.rate_hz < SLOW_LINK_HZ else JOG_KP_PER_S
+        for trial in zip(kps_per_s, JOG_KI_PER_S2, strict=True):
             corners_s, speeds = self._jog_corners(breakaway)
-            kp = crossover * breakaway.rough_inertia_a_s2_rad
+            kp, ki = (gain * breakaway.rough_inertia_a_s2_rad for gain in trial)
             most_a = abs(breakaway.holding_a) + 3 * breakaway.current_a
             most_a += 2 * breakaway.rough_inertia_a_s2_rad * max(speeds) / JOG_RAMP_S[0]
-            loop = self._loop(PiGains(kp, max(4, crossover / 3) * kp * self.keeps_integral), most_a, max(speeds))
+            loop = self._loop(PiGains(kp, ki * self.keeps_integral), most_a, max(speeds))
             loop = replace(loop, breakaway_a=breakaway.current_a)
             if self.limits.load_can_fall:
                 loop = replace(loop, holding_a=breakaway.holding_a, offset_scale=self.scale.offset_scale)

@@ -6,7 +6,7 @@ from icl_core.drive.errors import GainsUnusable, RunAborted
 from icl_core.emulator import LINKS, Board, Fault, hanging
 from icl_core.errors import DriveError
 from icl_core.signals import Limits
-from icl_core.sim.rigs import RIGS
+from icl_core.sim.rigs import RIGS, stepper
 from icl_core.workflow.session import ChirpOptions
 
 HANGING = hanging(replace(RIGS["bldc"], limits=Limits(100.0, 3.0, (-60.0, 60.0))), gravity_nm=0.025)
@@ -24,6 +24,13 @@ def test_the_check_finds_the_true_machine(bench, rig, link):
     assert report.current_lag_s == pytest.approx(true.plant.current_lag_s, abs=4e-4)
     assert (report.scale.offset_scale, report.starting_gains) == (1.0, None)
     assert emulator.truth.peak_speed_rad_s < 0.5 * session.limits.max_speed_rad_s
+    assert not emulator.truth.powered
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_the_jog_of_a_bare_stepper_stays_stable_on_every_link(bench, link):
+    emulator, session = bench(replace(stepper(0.0), limits=Limits(25.0, 1.4, None)), link)
+    assert session.check().machine.coulomb_a == pytest.approx(0.05, rel=0.5)  # an oscillation would have raised
     assert not emulator.truth.powered
 
 
