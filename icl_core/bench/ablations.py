@@ -10,6 +10,7 @@ import numpy as np
 
 from icl_core.bench import paper
 from icl_core.bench.paper import SLIDE, Contender, Prompter, Table
+from icl_core.errors import InputError
 from icl_core.jobs import SILENT, Job
 from icl_core.model.backbone import Backbone, load_backbone
 from icl_core.model.checkpoint import load_checkpoint
@@ -36,13 +37,17 @@ def pretraining(steps: int, job: Job = SILENT) -> Table:
     return table
 
 
-def prompts(backbone: Backbone, job: Job = SILENT) -> Table:
+def prompts(backbone: Backbone, job: Job = SILENT) -> dict[str, dict[str, float | str]]:
     """A chirp against other prompts of the same length, in finetuning and in the test alike."""
     prompters: dict[str, Prompter] = {"chirp": paper.chirp} | {kind: partial(_repeated, kind) for kind in PROMPT_SHAPES}
-    table = {}
+    table: dict[str, dict[str, float | str]] = {name: {} for name in prompters}
     for name, prompter in prompters.items():
         models = paper.finetuned(paper.pretrained_only(backbone), paper.examples_of(SLIDE, prompter, job), job)
-        table[name] = _on_the_slide(models | {"bundled": (None, "icl")}, prompter)
+        for method, contender in (models | {"bundled": (None, "icl")}).items():
+            try:
+                table[name] |= _on_the_slide({method: contender}, prompter)
+            except InputError:  # a poor prompt can give a table that would break the drive's limits
+                table[name] |= {f"{method} {query}": "refused" for query in paper.QUERIES}
     return table
 
 

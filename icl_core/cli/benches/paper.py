@@ -1,6 +1,6 @@
 """`icltune bench paper`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import click
@@ -27,7 +27,7 @@ def command(parts: tuple[str, ...], steps: int, plots: Path | None, as_json: boo
     if plots:
         make_folder(plots)
     with terminal_job() as job:
-        runs: dict[str, Callable[[], dict[str, paper.Table]]] = {
+        runs: dict[str, Callable[[], Mapping[str, object]]] = {
             "cases": lambda: paper.table_one(load_generic_model().backbone, plots, job),
             "pretraining": lambda: {"pretraining: RMSE in rad/s": ablations.pretraining(steps, job)},
             "prompts": lambda: {"prompts: RMSE in rad/s": ablations.prompts(load_generic_model().backbone, job)},
