@@ -19,6 +19,10 @@ WITHOUT_WINDOW = "`icltune --help` lists what works without a window."
 
 
 def start_qt() -> "QApplication":
+    """Call this before NumPy loads."""
+    # The model's matrices are small, and idle BLAS threads spin on the cores that the window and the stream need.
+    for library in ("OMP", "OPENBLAS"):
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     try:
         from PySide6.QtCore import QtMsgType, qInstallMessageHandler
         from PySide6.QtWidgets import QApplication
