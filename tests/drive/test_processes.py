@@ -110,11 +110,13 @@ def test_a_frozen_window_and_then_a_killed_driver_each_stop_the_motor(chip):
         assert "stopped responding" in str(frozen.value)
         assert not chip.truth().powered
 
-        (driver,) = set(psutil.Process().children()) - set(others)
+        alive = list(set(psutil.Process().children()) - set(others))
+        assert len(alive) == 1
 
         def kill_driver(_):
-            until(lambda: chip.truth().powered)
-            driver.kill()
+            if alive:  # progress that was already on its way still arrives afterwards
+                until(lambda: chip.truth().powered)
+                alive.pop().kill()
 
         session.keep_alive()
         with pytest.raises(RunAborted, match="process that drives the motor has ended"):

@@ -1,8 +1,7 @@
 """Φ(ω): the dynamic features of a velocity, in the prompt's units. The prediction is a weighted sum of them.
 
-The first is the adaptive fit itself, and the next ones are its slopes along each entry of its shape, and its hedges. A
-fixed bank follows, for whatever that fit cannot express. None grows faster than linearly, so a move beyond the prompt
-stays sane.
+The first is the adaptive fit itself, and the next ones are its slopes along each entry of its shape. A fixed bank
+follows, for whatever that fit cannot express. None grows faster than linearly, so a move beyond the prompt stays sane.
 """
 
 import math
@@ -24,10 +23,6 @@ SPEED_LAGS = np.array([0.3, 1.5, 8.0], np.float32)  # cycles
 GRIP_LAGS = np.array([0.15, 1.0], np.float32)
 RESONATOR_OMEGAS = np.geomspace(1.2, 20.0, 12).astype(np.float32)
 RESONATOR_DAMPING = 0.12
-# A resonance above the prompt's band is hardly known, and ringing at the wrong frequency is worse than none. Mixing in
-# these variants of it averages the ringing away: factors on its frequency and on the load's inertia, and added damping.
-HEDGES = np.array([(1.0, 1.0, 0.1), (1.0, 1.0, 0.45), (0.8, 0.7, 0.08), (1.3, 1.4, 0.08)])
-BLURS = (0.08, 0.24)  # cycles; where the instant of a reversal is uncertain, a softer step of friction errs less
 BLOCK_STEPS = 16_384  # a long move is worked through in blocks, so that memory does not grow with the features
 
 
@@ -35,12 +30,7 @@ def _numbered(name: str, count: int) -> list[str]:
     return [f"{name} {number}" for number in range(count)]
 
 
-_ADAPTIVE_NAMES = [
-    *(f"adaptive {name}" for name in ("fit", *load.ENTRIES, "other")),
-    *_numbered("adaptive hedge", len(HEDGES)),
-    *_numbered("adaptive blur", len(BLURS)),
-    "adaptive sharpen",
-]
+_ADAPTIVE_NAMES = [f"adaptive {name}" for name in ("fit", *load.ENTRIES, "other", "sharpen")]
 _BANK_NAMES = [
     *("jerk", "near bend", "near bend magnitude", "drag magnitude", "cubic", "sharp sign", "soft sign"),
     *("inertia by speed", "inertia by direction", "friction by effort", "rising friction"),
@@ -56,7 +46,6 @@ _BANK_NAMES = [
 NAMES = (*_ADAPTIVE_NAMES, *PLAIN_NAMES, *_BANK_NAMES, "direct")
 FIT, FIRST_SLOPE, OTHER, SHARPEN = 0, 1, 1 + len(load.ENTRIES), len(_ADAPTIVE_NAMES) - 1
 PLAIN = slice(len(_ADAPTIVE_NAMES), len(_ADAPTIVE_NAMES) + len(PLAIN_NAMES))
-FIRST_BLUR = OTHER + 1 + len(HEDGES)
 DELAY_SLOPE = FIRST_SLOPE + load.DELAY
 
 _FIRST_BANK, _MEMORYLESS = PLAIN.stop, 11
@@ -129,18 +118,6 @@ def _bank(velocity: Array32, step: float, presliding: float, state: Array, out: 
             state[_RESONATOR + k], state[_RESONATOR + count + k] = swing + turn[k] * next_rate, next_rate
 
 
-@compiled
-def _blurred(values: Array32, width: float) -> Array32:
-    """Nearly a Gaussian of this many steps, at a cost that does not grow with it."""
-    out, gain = values.copy(), -math.expm1(-2 / width)
-    for _ in range(4):
-        out = out[::-1]
-        level = float(out[0])
-        for n in range(len(out)):
-            out[n] = level = level + gain * (out[n] - level) + 1e-20  # no slow subnormals at rest
-    return out
-
-
 @dataclass(frozen=True, eq=False)
 class Features:
     """The features that one prompt calls for."""
@@ -165,10 +142,10 @@ class Features:
     def blocks(self, velocity: Array, step: float, direct: Array, multiple_of: int = 1) -> Iterator[Array32]:
         """(steps + 1,) -> (steps, features), a block at a time. `direct` is the direct path's effort at each step."""
         first = float(velocity[0])
-        lanes, hedges, state, position = self._lanes(first), self._hedges(first), self._bank_state(first), np.zeros(1)
+        lanes, state, position = self._lanes(first), self._bank_state(first), np.zeros(1)
         presliding = math.exp(self.shape.entries[load.LOG_PRESLIDING])
         plain_weights = np.column_stack([self.shape.plain, self.other.plain]).astype(np.float32)
-        recent, blurs = np.empty(0, np.float32), self._blurs(velocity.astype(np.float32), np.float32(step))
+        recent = np.empty(0, np.float32)
         length = max(BLOCK_STEPS // multiple_of, 1) * multiple_of
         for start in range(0, len(direct), length):
             part = velocity[start : start + length + 1].astype(np.float32)
@@ -180,9 +157,6 @@ class Features:
             fit, other = (followed[:, [0, DELAY_SLOPE]] + plain @ plain_weights).T
             out[:, FIT] = fit
             out[:, FIRST_SLOPE:LANES] = (followed[:, 1:] - followed[:, :1]) * (SPREAD / NUDGE).astype(np.float32)
-            hedged = load.follow(part, np.float32(step), hedges)
-            out[:, OTHER + 1 : FIRST_BLUR] = hedged[:, : len(HEDGES)] - hedged[:, -1:]
-            out[:, FIRST_BLUR:SHARPEN] = blurs[start : start + length]
 
             # Backward differences, so that a block needs nothing from the next.
             recent = np.concatenate([recent[-2:] if start else fit[[0, 0]], fit])
@@ -200,25 +174,11 @@ class Features:
         blocks = replace(self, travel=(-1e12, 1e12)).blocks(velocity, step, np.zeros(len(velocity) - 1))
         return np.asarray(np.concatenate(list(blocks))[:, :-1] @ weights[:-1])
 
-    def _blurs(self, velocity: Array32, step: np.float32) -> Array32:
-        """What smoothing changes in the friction and the load. It looks ahead, so it takes a pass of its own."""
-        lanes, starts = self._lanes(float(velocity[0])), range(0, len(velocity) - 1, BLOCK_STEPS)
-        own = np.concatenate([load.follow(velocity[n : n + BLOCK_STEPS + 1], step, lanes)[:, 0].copy() for n in starts])
-        return np.column_stack([_blurred(own, width / float(step)) - own for width in BLURS])
-
     def _lanes(self, first_speed: float) -> Array32:
         # Nudging the delay changes no lane, so that one carries the other shape.
         shapes, coupled = load.with_nudges(self.shape.entries), np.full(LANES, self.shape.coupled)
         shapes[DELAY_SLOPE], coupled[DELAY_SLOPE] = self.other.entries, self.other.coupled
         return load.lanes(shapes, coupled, first_speed)
-
-    def _hedges(self, first_speed: float) -> Array32:
-        shapes, (frequency, inertia, damping) = np.tile(self.coupled.entries, (LANES, 1)), HEDGES.T
-        changed = shapes[: len(HEDGES)]
-        changed[:, load.LOG_OMEGA] += np.log(frequency)
-        changed[:, load.LOG_INERTIA] += np.log(inertia)
-        changed[:, load.LOG_DAMPING] = np.log(np.exp(changed[:, load.LOG_DAMPING]) + damping)
-        return load.lanes(shapes, True, first_speed)
 
     @staticmethod
     def _bank_state(first_speed: float) -> Array:
