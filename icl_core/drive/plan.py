@@ -76,7 +76,7 @@ def plan_move(table: FeedforwardTable, loop: Loop, machine: Machine, limits: Lim
     played_a = np.array(plan.feedforward_a[first : first + len(target)])
     slowed = np.abs(played_a - sent_a) > 1e-3
     limited = np.abs(sent_a + absorbed_a - wanted_a) > 1e-3
-    reasons = {f"at {most_a:.3g} A": limited, "to keep within the speed limit should the link be lost": slowed}
+    reasons = {f"at {most_a:.3g} A": limited, "for the speed limit, in case the link is lost,": slowed}
     parts = [f"{reason} in {rows.sum()} of {len(rows)} rows" for reason, rows in reasons.items() if rows.any()]
     clipping = f"The feedforward is clipped {', and '.join(parts)}." if parts else None
     return Move(plan, first / loop.rate_hz, played_a + absorbed_a, clipping, start_range_rad)

@@ -15,7 +15,7 @@ _STYLES = {
     "icl": ("PI + model", "#0072b2"),
     "icl-direct": ("PI + direct model", "#56b4e9"),
     "refined": ("PI + refined", "#009e73"),
-    "finetuned": ("PI + finetuned model", "#b5a300"),
+    "finetuned": ("PI + finetuned model", "#44aa99"),
 }
 
 
