@@ -16,6 +16,15 @@ MIN_SIGNIFICANCE = 30.0  # explained energy over the residual energy of one line
 OFFSET_RIDGE = 0.01
 LOOP_CORNER = 0.3  # in bands; a current error above it moves the speed less and less
 
+# The fields that this fit and the model's findings share, each with its label and format.
+TERMS = {
+    "inertia_a_s2_rad": ("Inertia", "{value:.3g} {unit}·s²/rad"),
+    "coulomb_a": ("Coulomb friction", "{value:.3g} {unit}"),
+    "viscous_a_s_rad": ("Viscous friction", "{value:.3g} {unit}·s/rad"),
+    "offset_a": ("Offset", "{value:.2g} {unit}"),
+    "delay_s": ("Delay", "{thousandths:.1f} ms"),
+}
+
 
 @dataclass(frozen=True)
 class PhysicsFit:
@@ -41,6 +50,12 @@ class PhysicsFit:
         move = FineMove.of(profile, self.step_s, self.delay_s + self.current_lag_s)
         iq_a = move.held(self.current_a(move.step_velocity_rad_s, move.acceleration_rad_s2))
         return FeedforwardTable(profile.time_s, profile.velocity_rad_s, iq_a, method="physics")
+
+
+def term_rows(fit: object, unit: str) -> list[tuple[str, str]]:
+    """A label and a text for each of a fit's `TERMS`."""
+    values = ((label, form, getattr(fit, term)) for term, (label, form) in TERMS.items())
+    return [(label, form.format(value=value, thousandths=1e3 * value, unit=unit)) for label, form, value in values]
 
 
 def _terms(velocity: Array, acceleration: Array, rest: float) -> Array:

@@ -44,7 +44,6 @@ class Motor:
 
 
 QBL4208_61 = Motor("QBL4208-61-04-013", "bldc", 4, 0.031, 0.36, 0.6e-3, 48e-6, 1.5e-3, 4096)
-QBL4208_100 = Motor("QBL4208-100-04-025", "bldc", 4, 0.031, 0.14, 0.27e-3, 96e-6, 2.5e-3, 4096)
 # The manuals' detent torque is cogging plus the iron's hysteresis drag; half is taken as each.
 QSH4218_51 = Motor("QSH4218-51-10-049", "stepper", 50, 0.35, 5.0, 8.0e-3, 6.8e-6, 14e-3, 40_000)
 QSH5718_56 = Motor("QSH5718-56-28-126", "stepper", 50, 0.32, 0.9, 2.5e-3, 30e-6, 19.5e-3, 40_000)

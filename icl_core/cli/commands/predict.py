@@ -22,14 +22,6 @@ if TYPE_CHECKING:
     from icl_core.signals import FeedforwardTable
     from icl_core.workflow.predict import Identification
 
-TERMS = {
-    "inertia_a_s2_rad": ("Inertia", "{value:.3g} {unit}·s²/rad"),
-    "coulomb_a": ("Coulomb friction", "{value:.3g} {unit}"),
-    "viscous_a_s_rad": ("Viscous friction", "{value:.3g} {unit}·s/rad"),
-    "offset_a": ("Offset", "{value:.2g} {unit}"),
-    "delay_s": ("Delay", "{thousandths:.1f} ms"),
-}
-
 
 @click.command()
 @click.option("--prompt", "prompts", type=FILE, multiple=True, required=True, help="A capture; repeat it for several.")
@@ -93,6 +85,7 @@ def command(
 
 def _summary(known: "Identification", table: "FeedforwardTable") -> tuple[list[str], dict[str, object]]:
     """What was learned and what is recommended, as lines and as JSON. Physics alone needs no model."""
+    from icl_core.control.physics import TERMS, term_rows
     from icl_core.signals.grade import grade
 
     unit, peak, fit = table.effort_unit, float(abs(table.iq_a).max()), known.physics
@@ -114,8 +107,7 @@ def _summary(known: "Identification", table: "FeedforwardTable") -> tuple[list[s
     ]
     advice = []
     if table.method == "physics":
-        for term, (label, form) in TERMS.items():
-            rows.append((label, form.format(value=getattr(fit, term), thousandths=1e3 * getattr(fit, term), unit=unit)))
+        rows += term_rows(fit, unit)
     else:
         learned, validation = known.learned, known.validation
         rows += learned.rows(unit)

@@ -84,9 +84,8 @@ class SolveHead(nn.Module):
 
         spread = torch.full((COLUMNS,), 0.02)
         spread[features.FIRST_SLOPE : features.OTHER] = 0.7
-        spread[features.OTHER] = 0.2
         spread[features.PLAIN] = torch.tensor([3.0, 1.0, 1.0, 0.3, 0.3, 0.03, 0.05])
-        spread[[features.FIRST_SLOPE + 1, features.SHARPEN]] = torch.tensor([0.3, 0.1])
+        spread[[features.FIRST_SLOPE + 1, features.OTHER, features.SHARPEN]] = torch.tensor([0.3, 0.2, 0.1])
         left_out = torch.tensor([name.startswith(config.without) for name in NAMES] + [False] * NUISANCES)
         self.register_buffer("usual_spread", spread, persistent=False)
         self.register_buffer("left_out", left_out, persistent=False)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from icl_core.control.physics import term_rows
 from icl_core.model.motor import load
 from icl_core.model.motor.features import Features
 from icl_core.model.motor.shape import Shape
@@ -42,13 +43,7 @@ class Learned:
     reach_hz: float  # up to which a coupling is known well
 
     def rows(self, unit: str = "A") -> list[tuple[str, str]]:
-        rows = [
-            ("Inertia", f"{self.inertia_a_s2_rad:.3g} {unit}·s²/rad"),
-            ("Coulomb friction", f"{self.coulomb_a:.3g} {unit}"),
-            ("Viscous friction", f"{self.viscous_a_s_rad:.3g} {unit}·s/rad"),
-            ("Offset", f"{self.offset_a:.2g} {unit}"),
-            ("Delay", f"{self.delay_s * 1e3:.1f} ms"),
-        ]
+        rows = term_rows(self, unit)
         if (found := self.coupling) is None:
             return [*rows, ("Resonance", f"none below {self.reach_hz:.2g} Hz")]
         hertz = {"Resonance": found.resonance_hz, "Antiresonance": found.antiresonance_hz}
