@@ -1,5 +1,6 @@
 """The processes of a `torchrun` launch. Without one, this process is rank 0 of 1."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,6 +39,9 @@ def process_group() -> Iterator[None]:
     distributed.init_process_group("cpu:gloo,cuda:nccl" if with_gpus else "gloo")
     try:
         yield
+        # A rank that exits while gloo's threads still hold its tensors can abort. DDP keeps them alive in a cycle.
+        distributed.barrier()
+        gc.collect()
     finally:
         distributed.destroy_process_group()
 
