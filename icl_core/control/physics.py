@@ -6,13 +6,14 @@ import numpy as np
 
 from icl_core.errors import CaptureError
 from icl_core.signals import Array, FeedforwardTable, Profile
-from icl_core.signals.prompt import STEP, Prompt
+from icl_core.signals.prompt import CLEAR, STEP, Prompt
 from icl_core.signals.resample import FineMove
 
 REST_SHARE = 1e-3  # of the peak speed: slower than this there is no Coulomb term
 TRIAL_DELAYS = np.linspace(-0.12, 0.36, 25)  # in cycles of the band's edge
 CLEAR_SHARE = 0.1  # of the current's RMS: a term that carries this much is no accident of the fit
 MIN_SIGNIFICANCE = 30.0  # explained energy over the residual energy of one line
+NOISE_LIKE_SIGNIFICANCE = 10.0  # over the whole residual, for a speed that cannot be told from noise
 OFFSET_RIDGE = 0.01
 LOOP_CORNER = 0.3  # in bands; a current error above it moves the speed less and less
 
@@ -89,9 +90,9 @@ def fit_physics(prompt: Prompt, *, check: bool = True) -> PhysicsFit:
     near = slice(best - 1, best + 2)
     fine = np.linspace(TRIAL_DELAYS[best - 1], TRIAL_DELAYS[best + 1], 41)
     delay = fine[np.polyval(np.polyfit(TRIAL_DELAYS[near], errors[near], 2), fine).argmin()]
-    weights, error = (result[..., 0] for result in fit(np.array([delay])))
+    weights = fit(np.array([delay]))[0][:, 0]
     if check:
-        _check_sense(terms, weights, float(error), float(np.square(low_pass).sum()))
+        _check_sense(prompt, terms, delay)
     inertia, viscous, coulomb, offset = weights
 
     per_speed = prompt.effort_a / prompt.speed_rad_s
@@ -107,11 +108,17 @@ def fit_physics(prompt: Prompt, *, check: bool = True) -> PhysicsFit:
     )
 
 
-def _check_sense(terms: Array, weights: Array, error: float, lines: float) -> None:
+def _check_sense(prompt: Prompt, terms: Array, delay: float) -> None:
+    # A spring or a pendulum can take most of the current. That is no error, unless the travel is only noise.
+    low_pass, is_clear = loop_weights(prompt), prompt.clarity.max() > CLEAR
+    effort, spring = (low_pass * prompt.spectrum(x) for x in (prompt.delayed_effort(delay), prompt.position))
+    columns = np.column_stack([terms, spring * is_clear])
+    weights = np.linalg.lstsq(columns, effort, rcond=1e-6)[0]
+    error, lines = float(np.square(effort - columns @ weights).sum()), float(low_pass @ low_pass)
     constant = terms[:, 3] / np.linalg.norm(terms[:, 3])
     varying = terms[:, :3] - np.outer(constant, constant @ terms[:, :3])
     explained = float(np.square(varying @ weights[:3]).sum())
-    if explained < min(MIN_SIGNIFICANCE / lines, 1.0) * error:
+    if explained < (min(MIN_SIGNIFICANCE / lines, 1.0) if is_clear else NOISE_LIKE_SIGNIFICANCE) * error:
         raise CaptureError(
             "The motor never moved in this capture, or its current has nothing to do with its speed. "
             "Raise the PI gains or the current limit, and check that the right signals were recorded."

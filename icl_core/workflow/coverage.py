@@ -8,7 +8,7 @@ import numpy as np
 
 from icl_core.signals import Capture, Limits, Profile
 from icl_core.signals.moves import SPEED_SHARE, Points, default_move
-from icl_core.signals.prompt import prepare
+from icl_core.signals.preparation import prepare
 from icl_core.workflow.trust import Coverage
 
 ACCELERATION_SHARE = 0.5  # of the capture's, in the default move's steepest ramp

@@ -14,7 +14,7 @@ from icl_core.errors import CaptureError, InputError
 from icl_core.jobs import SILENT, Job
 from icl_core.model.motor.network import MotorModel
 from icl_core.signals import Array, Capture, FeedforwardTable, PiGains, Profile
-from icl_core.signals.prompt import MIN_SAMPLES
+from icl_core.signals.preparation import MIN_SAMPLES
 from icl_core.training.lessons import Lesson
 from icl_core.workflow.examples import Example
 from icl_core.workflow.predict import Identification, identify

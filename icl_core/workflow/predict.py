@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, TypeAlias
 from icl_core.control.physics import fit_physics
 from icl_core.errors import InputError
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
-from icl_core.signals.prompt import Prompt, prepare
+from icl_core.signals.preparation import prepare
+from icl_core.signals.prompt import Prompt
 from icl_core.workflow.trust import Coverage, Uncovered, Validation, validate
 
 if TYPE_CHECKING:

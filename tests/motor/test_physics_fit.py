@@ -21,6 +21,11 @@ def test_known_coefficients_are_recovered(textbook, rate_hz, delay_s):
     assert fit.delay_s == pytest.approx(delay_s, abs=4e-4)
 
 
+def test_a_noisy_speed_does_not_pass_viscous_friction_off_as_coulomb(textbook):
+    fit = identify(textbook(1000, noise=0.1)).physics
+    assert (fit.coulomb_a, fit.viscous_a_s_rad) == pytest.approx((0.3, 0.01), rel=0.025)
+
+
 @pytest.mark.parametrize("method", ["physics", "icl"])
 def test_the_table_is_the_formula_led_by_delay_and_current_lag(textbook, method):
     phase = 2 * np.pi * 3 * (TIME_S + 4e-3 + TYPICAL_CURRENT_LAG_S)
@@ -52,6 +57,19 @@ def test_captures_without_information_are_refused_by_cause(textbook):
     for cause, capture in refusals:
         with pytest.raises(CaptureError, match=cause):
             identify(capture)
+
+
+@given(seed=st.integers(0, 1000), count=st.integers(1000, 4000))
+def test_a_stuck_motor_is_refused_even_if_its_noise_drifts_with_the_current(seed, count):
+    time_s = np.arange(count) / 160
+    with pytest.raises(CaptureError, match="never moved"):
+        identify(Capture(time_s, np.random.default_rng(seed).normal(size=count), time_s))
+
+
+def test_a_short_log_is_accepted_though_a_spring_takes_most_of_its_current():
+    speed = np.sin(TIME_S**1.6)
+    iq_a = 0.02 * np.gradient(speed, TIME_S) + 0.1 * speed + np.cumsum(speed) / 200
+    assert identify(Capture(TIME_S, speed, iq_a)).learned.viscous_a_s_rad == pytest.approx(0.1, abs=0.05)
 
 
 def test_a_log_that_runs_one_way_gives_its_level_to_friction(textbook):

@@ -125,6 +125,19 @@ def test_gaps_and_several_captures_are_used_without_inventing_motion(case):
     assert gain_over_physics(case, identify(rows_of(case.capture, np.r_[:1200, 1300:2000, 2060:2560]))) > 4
 
 
+@pytest.mark.parametrize("first_row", ["a glitch", "in motion"])
+def test_a_spring_keeps_its_place_however_the_capture_starts(first_row):
+    time_s = np.arange(3000) / 200
+    position = excitation.chirp(time_s, 0.3, 4.0, knee_hz=1.0).velocity_rad_s * np.minimum(time_s, 1) ** 2
+    speed = np.gradient(position, time_s)
+    run = Capture(time_s, speed, 0.02 * np.gradient(speed, time_s) + 0.1 * speed + position + 0.3)
+    if first_row == "a glitch":
+        run = replace(run, velocity_rad_s=np.append(0.2, speed[1:]))
+    else:
+        run = rows_of(run, slice(500 + np.abs(speed[500:900]).argmax(), None))
+    assert predict(run, Profile([0, 1], [0, 0])).iq_a == pytest.approx(0.3, abs=0.06)
+
+
 def test_captures_in_different_units_are_refused(case):
     with pytest.raises(CaptureError, match="different units: A, N"):
         identify([case.capture, replace(case.capture, effort_unit="N")])
@@ -142,6 +155,15 @@ def test_what_was_learned_matches_the_rig(case, known):
     assert np.interp(0.5, learned.speed_rad_s, learned.friction_a) + learned.offset_a == pytest.approx(
         steady_a, rel=0.03
     )
+
+
+@pytest.mark.parametrize("seed", [100_317, 100_349, 100_355])
+def test_backlash_is_not_mistaken_for_a_softer_coupling(seed):
+    case = benchmark_case(seed)
+    plant, found = case.rig.plant, identify(case.capture).learned.coupling
+    assert found.backlash_rad == pytest.approx(plant.backlash_rad, rel=0.15)
+    antiresonance_hz = np.sqrt(plant.stiffness_nm_rad / plant.load_inertia_kg_m2) / (2 * np.pi)
+    assert found.antiresonance_hz == pytest.approx(antiresonance_hz, rel=0.1)
 
 
 def test_the_band_holds_the_truth_and_is_narrow(case, known):

@@ -15,7 +15,7 @@ from icl_core.model.motor import load
 from icl_core.model.motor.direct import DirectPath, on_grid
 from icl_core.model.motor.features import FIT, NAMES, Features
 from icl_core.model.motor.load import Array32
-from icl_core.model.motor.shape import error_power, fit_shapes, place, surprise, trust
+from icl_core.model.motor.shape import error_power, fit_shapes, trust
 from icl_core.signals import Array, Profile
 from icl_core.signals.prompt import FRAME_ROWS, STEP, STEPS_PER_ROW, Prompt
 from icl_core.signals.resample import FineMove
@@ -60,7 +60,7 @@ class Reading:
 
     @classmethod
     def of(cls, backbone: Backbone, prompt: Prompt) -> "Reading":
-        return cls(prompt, DirectPath.of(backbone, prompt), Features(*fit_shapes(prompt), prompt.travel))
+        return cls(prompt, DirectPath.of(backbone, prompt), Features(*fit_shapes(prompt)))
 
     def fine_move(self, profile: Profile) -> FineMove:
         """Leading by the delay and by the current's lag."""
@@ -86,14 +86,15 @@ class Reading:
         return np.asarray(max(held - REST_HOLD * min(coulomb, max(held, 0.0)), 0.0) * direction * eased)
 
     def blocks(self, move: FineMove) -> Iterator[Array32]:
-        return self._blocks(*on_grid(self.prompt, move), move.factor)
+        velocity, step = on_grid(self.prompt, move)
+        return self._blocks(velocity, step, step * np.cumsum(velocity[1:]), move.factor)
 
     def prompt_features(self) -> Array32:
-        return np.concatenate(list(self._blocks(self.prompt.velocity, STEP)))
+        return np.concatenate(list(self._blocks(self.prompt.velocity, STEP, self.prompt.position)))
 
-    def _blocks(self, velocity: Array, step: float, multiple_of: int = 1) -> Iterator[Array32]:
+    def _blocks(self, velocity: Array, step: float, position: Array, multiple_of: int = 1) -> Iterator[Array32]:
         direct = self.direct.effort(velocity, step, self.features.shape.delay)
-        return self.features.blocks(velocity, step, direct, multiple_of)
+        return self.features.blocks(velocity, step, direct, self.prompt.place(position), multiple_of)
 
     def evidence(self, most_cells: int | None = None) -> Evidence:
         """`most_cells` keeps an even sample of the cells, for a training set of bounded size."""
@@ -124,7 +125,7 @@ class Reading:
         return Evidence(cells_32, errors_32, cell_traits, anchor, traits, self.direct.z[0])
 
     def _nuisances(self) -> Array32:
-        where = 2 * place(self.prompt.position, self.prompt.travel)
+        where = 2 * self.prompt.place(self.prompt.position)
         time = np.linspace(-1, 1, len(where), dtype=np.float32)
         bends = [[x * x - 1 / 3, x * (x * x - 0.6)] for x in (time, where)]
         return np.column_stack([time, *bends[0], *bends[1], where * self.prompt.acceleration.astype(np.float32)])
@@ -155,8 +156,8 @@ class Reading:
         entries[load.LOG_INERTIA] -= math.log(max(coupled.plain[0], 0.05)) / load.SPREAD[load.LOG_INERTIA]
         traits = [
             shape.coupled * 2 - 1,
-            math.asinh(20 * (surprise(prompt, other) - surprise(prompt, shape))),
-            surprise(prompt, shape) / 2 + 2,
+            math.asinh(20 * (other.surprise - shape.surprise)),
+            shape.surprise / 2 + 2,
             math.log(np.average(errors**2, weights=weights) / np.average(effort**2, weights=weights) + 1e-7) / 2 + 3,
             math.log(prompt.noise) + 6,
             math.log(cells / 300),

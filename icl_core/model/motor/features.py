@@ -6,14 +6,14 @@ follows, for whatever that fit cannot express. None grows faster than linearly, 
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from icl_core.jit import compiled
 from icl_core.model.motor import load
 from icl_core.model.motor.load import LANES, NUDGE, SPREAD, TYPICAL, Array32, bump, gripped
-from icl_core.model.motor.shape import PLAIN_NAMES, Shape, place, plain_terms
+from icl_core.model.motor.shape import PLAIN_NAMES, Shape, plain_terms
 from icl_core.signals import Array
 
 DAHL_DISTANCES = np.array([0.001, 0.004, 0.016, 0.06, 0.25], np.float32)
@@ -124,7 +124,6 @@ class Features:
 
     shape: Shape
     other: Shape  # the runner-up, rigid or coupled; the head may mix it in
-    travel: tuple[float, float]  # that the prompt covered, from its start
 
     @property
     def coupled(self) -> Shape:
@@ -139,10 +138,15 @@ class Features:
         anchor[PLAIN] = self.shape.plain
         return anchor
 
-    def blocks(self, velocity: Array, step: float, direct: Array, multiple_of: int = 1) -> Iterator[Array32]:
-        """(steps + 1,) -> (steps, features), a block at a time. `direct` is the direct path's effort at each step."""
+    def blocks(
+        self, velocity: Array, step: float, direct: Array, where: Array32, multiple_of: int = 1
+    ) -> Iterator[Array32]:
+        """(steps + 1,) -> (steps, features), a block at a time.
+
+        For each step, `direct` is the direct path's effort and `where` is the `Prompt.place`.
+        """
         first = float(velocity[0])
-        lanes, state, position = self._lanes(first), self._bank_state(first), np.zeros(1)
+        lanes, state = self._lanes(first), self._bank_state(first)
         presliding = math.exp(self.shape.entries[load.LOG_PRESLIDING])
         plain_weights = np.column_stack([self.shape.plain, self.other.plain]).astype(np.float32)
         recent = np.empty(0, np.float32)
@@ -152,8 +156,7 @@ class Features:
             out = np.empty((len(part) - 1, len(NAMES)), np.float32)
             followed = load.follow(part, np.float32(step), lanes)
             speed, acceleration = (part[1:] + part[:-1]) / 2, np.diff(part) / np.float32(step)
-            position = position[-1] + step * np.cumsum(speed, dtype=np.float64)
-            out[:, PLAIN] = plain = plain_terms(speed, acceleration, place(position, self.travel))
+            out[:, PLAIN] = plain = plain_terms(speed, acceleration, where[start : start + length])
             fit, other = (followed[:, [0, DELAY_SLOPE]] + plain @ plain_weights).T
             out[:, FIT] = fit
             out[:, FIRST_SLOPE:LANES] = (followed[:, 1:] - followed[:, :1]) * (SPREAD / NUDGE).astype(np.float32)
@@ -171,7 +174,7 @@ class Features:
 
     def unsprung_effort(self, velocity: Array, step: float, weights: Array) -> Array:
         """(steps + 1,) -> (steps,): the effort for a trial motion, as if at mid-travel, and without the direct path."""
-        blocks = replace(self, travel=(-1e12, 1e12)).blocks(velocity, step, np.zeros(len(velocity) - 1))
+        blocks = self.blocks(velocity, step, np.zeros(len(velocity) - 1), np.zeros(len(velocity) - 1, np.float32))
         return np.asarray(np.concatenate(list(blocks))[:, :-1] @ weights[:-1])
 
     def _lanes(self, first_speed: float) -> Array32:

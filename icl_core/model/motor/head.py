@@ -20,8 +20,8 @@ _JITTER = 2e-6  # the Gram matrix is summed in float32, and is no more exact tha
 
 
 class HeadConfig(Config):
-    width: PositiveInt = 96
-    column_width: PositiveInt = 24
+    width: PositiveInt = 160
+    column_width: PositiveInt = 32
     revisions: NonNegativeInt = 3
     use_z: bool = True
     without: tuple[str, ...] = ()  # features whose names start so are left out, to measure what they earn

@@ -4,22 +4,24 @@ import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.random import Generator
 
 from icl_core.model.motor import load
 from icl_core.model.motor.load import DELAY, HIGHEST, LANES, LOWEST, NUDGE, RIGID_ENTRIES, SPREAD, TYPICAL, Array32
 from icl_core.signals import Array
-from icl_core.signals.prompt import STEP, Prompt
+from icl_core.signals.prompt import CLEAR, STEP, Prompt
 
 PLAIN_NAMES = ("acceleration", "speed", "constant", "drag", "bend", "magnitude", "spring")
-PLAIN_SPREAD = np.array([100.0, 10.0, 100.0, 1.0, 1.0, 0.05, 0.5])
-CLEAR = 6.0  # a cell counts half where the velocity has this many times its noise's power
+PLAIN_SPREAD = np.array([100.0, 10.0, 100.0, 1.0, 1.0, 0.05, 3.0])
 MISFIT = 2.3  # residuals are not independent noise, so the prompt is trusted this many times less
 SEARCH_OMEGAS = np.geomspace(1.0, 19.0, LANES)
 SEARCH_SHARES = (0.2, 0.5, 0.8)  # of the friction, on the load's side
-SEARCH_GAPS = (0.002, 0.005, 0.009, 0.016)
+SEARCH_GAPS = (0.0015, 0.02)  # the range of first guesses
+GAP_SEARCHES = 5
 STARTS = 2
 COUPLING_MARGIN = 0.06  # by which a more complex shape must lower the log power of the residual
 GAP_MARGIN = 0.03
+LOSS_FLOOR = 0.01  # the least spread of a load's viscous friction and drag
 CONVERGED = 4e-3
 
 
@@ -29,17 +31,12 @@ class Shape:
     coupled: bool
     plain: Array = field(default_factory=lambda: np.ones(len(PLAIN_NAMES)))  # the weights of `plain_terms`
     residual: Array = field(default_factory=lambda: np.empty(0))  # the effort's spectrum, less the fit
+    surprise: float = math.inf  # the residual's mean log power, which is fair between fits with different weights
 
     @property
     def delay(self) -> float:
         """From the effort to the velocity, in cycles."""
         return float(self.entries[DELAY])
-
-
-def place(position: Array, travel: tuple[float, float]) -> Array32:
-    """From -1/2 to 1/2 over the prompt's travel, and level beyond it, where nothing is known."""
-    lowest, highest = travel
-    return ((position - lowest) / (highest - lowest) - 0.5).clip(-0.5, 0.5).astype(np.float32)
 
 
 def plain_terms(speed: Array32, acceleration: Array32, where: Array32) -> Array32:
@@ -60,9 +57,19 @@ def error_power(prompt: Prompt, residual: Array) -> Array:
     return prompt.local_power(residual, 1.5, 1.8) + 0.3 * np.resize(along_line, len(residual)) + 1e-8
 
 
-def surprise(prompt: Prompt, shape: Shape) -> float:
-    """The mean log power of the residual: a likelihood that is fair between fits with different weights."""
-    return float(np.average(np.log(error_power(prompt, shape.residual)), weights=trust(prompt) ** 2 + 1e-12))
+def _prior(shape: Shape) -> tuple[Array, Array, Array]:
+    """Each entry's typical value, spread and highest value. A load has only a part of what the whole machine has."""
+    typical, spread, highest = TYPICAL.copy(), SPREAD.copy(), HIGHEST.copy()
+    if shape.coupled:
+        inertia, speed, _, drag, bend = shape.plain[:5]
+        typical[load.LOG_INERTIA] += math.log(max(inertia, 0.05))
+        highest[load.LOG_INERTIA] += math.log(max(inertia, 0.05))
+        # Left free, these losses stand in for backlash, and the search never finds the gap.
+        losses = [load.VISCOUS, load.DRAG]
+        whole = np.maximum([speed + bend / 2, drag], 0) / math.exp(shape.entries[load.LOG_INERTIA])
+        typical[losses], spread[losses] = 0.6 * whole, 0.35 * whole + LOSS_FLOOR
+        highest[losses] = np.minimum(1.2 * whole + 3 * LOSS_FLOOR, HIGHEST[losses])
+    return typical, spread, highest
 
 
 class _Problem:
@@ -72,7 +79,7 @@ class _Problem:
         self.prompt, self.trust = prompt, trust(prompt)
         self.velocity = prompt.velocity.astype(np.float32)
         speed, acceleration = prompt.step_velocity.astype(np.float32), prompt.acceleration.astype(np.float32)
-        self.plain = prompt.spectrum(plain_terms(speed, acceleration, place(prompt.position, prompt.travel)))
+        self.plain = prompt.spectrum(plain_terms(speed, acceleration, prompt.place(prompt.position)))
         self.efforts: dict[int, Array] = {}
         self.weigh(self.trust)
 
@@ -115,14 +122,12 @@ class _Problem:
 
     def refine(self, start: Shape, steps: int) -> Shape:
         """Levenberg-Marquardt within bounds. The first step only evaluates the start."""
-        inertia = np.zeros(len(TYPICAL))
-        inertia[load.LOG_INERTIA] = start.coupled * math.log(max(start.plain[0], 0.05))
-        typical, highest = TYPICAL + inertia, HIGHEST + inertia
+        typical, spread, highest = _prior(start)
         best, least, trial, damping = start, math.inf, start.entries.clip(LOWEST, highest), 1e-3
         curvature, descent, pinned = np.eye(len(trial)), np.zeros(len(trial)), np.zeros(len(trial), bool)
         for _ in range(steps):
             columns = self.linearised(trial, start.coupled)
-            left, distance = self.unexplained(columns), (trial - typical) / SPREAD
+            left, distance = self.unexplained(columns), (trial - typical) / spread
             cost = float(left[:, 0] @ left[:, 0] + distance @ distance)
             if cost < least:
                 gained, least = least - cost, cost
@@ -131,8 +136,8 @@ class _Problem:
                 if gained < CONVERGED * cost and damping < 0.01:
                     break
                 damping /= 5
-                curvature = left[:, 1:].T @ left[:, 1:] + np.diag(SPREAD**-2.0)
-                descent = left[:, 1:].T @ left[:, 0] - distance / SPREAD
+                curvature = left[:, 1:].T @ left[:, 1:] + np.diag(spread**-2.0)
+                descent = left[:, 1:].T @ left[:, 0] - distance / spread
                 pinned = np.where(descent > 0, trial >= highest, trial <= LOWEST)
                 # Only `with_gap` opens a gap: near a closed one the cost is so rough that rounding would pick the path.
                 pinned[[load.BACKLASH, load.GRAVITY]] |= trial[load.BACKLASH] == 0
@@ -140,12 +145,14 @@ class _Problem:
             else:
                 damping = max(10 * damping, 0.01)
             move = np.linalg.solve(curvature + np.diag(damping * curvature.diagonal() + pinned), descent)
-            trial = np.clip(best.entries + move / max(np.abs(move / SPREAD).max(), 1.0), LOWEST, highest)
+            trial = np.clip(best.entries + move / max(np.abs(move / spread).max(), 1.0), LOWEST, highest)
         return best
 
     def polish(self, shape: Shape, steps: int) -> Shape:
         self.reweigh(shape, whiten=True)
-        return self.refine(shape, steps)
+        shape = self.refine(shape, steps)
+        log_power = np.log(error_power(self.prompt, shape.residual))
+        return replace(shape, surprise=float(np.average(log_power, weights=self.trust**2 + 1e-12)))
 
     def explore(self, start: Shape, like: Shape, steps: int) -> Shape:
         """Refine a new start, first without whitening. `like` gives the scale of the residual."""
@@ -183,17 +190,36 @@ class _Problem:
             gain[:, max(omega - 1, 0) : omega + 2] = -np.inf
         return found
 
-    def with_gap(self, shape: Shape) -> Shape:
-        """Backlash looks like a lower, more damped resonance, and small steps cannot trade one for the other."""
+    def with_gap(self, shape: Shape, rng: Generator) -> Shape:
+        """The best of some guesses at backlash.
+
+        A gap looks like a lower, more damped resonance, and small steps cannot trade one for the other.
+        """
         self.reweigh(shape, whiten=False)
-        gaps, trials = np.repeat(SEARCH_GAPS, 4), np.tile(shape.entries, (LANES, 1))
-        trials[:, load.BACKLASH] += gaps
-        trials[:, load.LOG_OMEGA] += gaps * np.tile([0.4, 1.2, 2.6, 6.0], 4) * np.exp(shape.entries[load.LOG_OMEGA])
-        trials[:, load.LOG_DAMPING] -= 0.3
-        trials[:, load.GRAVITY] = shape.plain[2] / np.exp(shape.entries[load.LOG_INERTIA])
-        trials[:, load.LOG_OMEGA :] = trials.clip(LOWEST, HIGHEST)[:, load.LOG_OMEGA :]
+        entries, (typical, _, highest) = shape.entries, _prior(shape)
+        trials, gap = np.tile(entries, (LANES, 1)), entries[load.BACKLASH]
+        gaps = gap * rng.lognormal(0.2, 0.35, LANES) if gap > 0 else rng.permutation(np.geomspace(*SEARCH_GAPS, LANES))
+        stiffer = (gaps - gap) * np.geomspace(0.4, 6, LANES) * math.exp(entries[load.LOG_OMEGA])
+        trials[:, load.BACKLASH] = gaps
+        trials[:, load.LOG_OMEGA] += rng.normal(stiffer.clip(-0.3, 1), 0.03)
+        trials[:, load.LOG_DAMPING] = rng.normal((entries + typical)[load.LOG_DAMPING] / 2, 0.3, LANES)
+        trials[:, load.FRICTION_SHARE] += rng.normal(0, 0.1, LANES)
+        trials[:, load.VISCOUS] = min(entries[load.VISCOUS], typical[load.VISCOUS])
+        trials[:, load.GRAVITY] = shape.plain[2] / math.exp(entries[load.LOG_INERTIA])
+        trials = trials.clip(LOWEST, highest)
         left = self.unexplained(self.effort(shape.delay)[0][:, None] - self.follow(trials, True))
         return replace(shape, entries=trials[np.square(left).sum(axis=0).argmin()])
+
+    def with_best_gap(self, shape: Shape) -> Shape:
+        """The cost of a rattling load has many hollows, so guessing goes on for as long as it pays."""
+        rng = np.random.default_rng(0)
+        for _ in range(GAP_SEARCHES):
+            gapped = self.explore(self.with_gap(shape, rng), shape, 5)
+            gained = shape.surprise - gapped.surprise
+            if gained < GAP_MARGIN or gapped.entries[load.BACKLASH] < SEARCH_GAPS[0] / 2:
+                break
+            shape = gapped
+        return shape
 
 
 def fit_shapes(prompt: Prompt) -> tuple[Shape, Shape]:
@@ -203,14 +229,9 @@ def fit_shapes(prompt: Prompt) -> tuple[Shape, Shape]:
     entries[load.COULOMB] = 0.2
     rigid = problem.refine(Shape(entries, coupled=False), 3)
     rigid = problem.explore(rigid, rigid, 4)
-    to_beat = surprise(prompt, rigid)
     tried = [problem.explore(start, rigid, 4) for start in problem.couplings(rigid)]
-    coupled = min(tried, key=lambda shape: surprise(prompt, shape))
-    if surprise(prompt, coupled) < to_beat - COUPLING_MARGIN / 2:
-        coupled = problem.polish(coupled, 4)
-        gapped = problem.explore(problem.with_gap(coupled), coupled, 5)
-        is_open = gapped.entries[load.BACKLASH] > SEARCH_GAPS[0] / 2
-        if is_open and surprise(prompt, gapped) < surprise(prompt, coupled) - GAP_MARGIN:
-            coupled = gapped
-    best, other = (coupled, rigid) if surprise(prompt, coupled) < to_beat - COUPLING_MARGIN else (rigid, coupled)
+    coupled = min(tried, key=lambda shape: shape.surprise)
+    if coupled.surprise < rigid.surprise - COUPLING_MARGIN / 2:
+        coupled = problem.with_best_gap(problem.polish(coupled, 4))
+    best, other = (coupled, rigid) if coupled.surprise < rigid.surprise - COUPLING_MARGIN else (rigid, coupled)
     return problem.polish(best, 5), other

@@ -1,32 +1,27 @@
-"""Training examples for the solve head, regenerated from seeds and cached in shards."""
+"""Training examples for the solve head, each made from a seed."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.random import Generator
-from safetensors.torch import load_file, save
 from scipy.signal import butter, sosfiltfilt
 from torch import Tensor
 
 from icl_core.control.physics import PhysicsFit, fit_physics
 from icl_core.errors import InputError
-from icl_core.jobs import Job
 from icl_core.model.backbone import Backbone
 from icl_core.model.motor.evidence import USUAL_CELLS, Evidence, Reading
 from icl_core.signals import Profile
 from icl_core.signals.arrays import rms
-from icl_core.signals.prompt import Prompt, prepare
+from icl_core.signals.preparation import prepare
+from icl_core.signals.prompt import Prompt
 from icl_core.sim.inverse import true_inverse
 from icl_core.sim.loop import tracking_rmse_rad_s
-from icl_core.storage import replacing
-from icl_core.training.motor.labels import feature_rows, gram, through_loop
+from icl_core.training.motor.labels import error_left, feature_rows, gram, through_loop
 from icl_core.training.motor.wide import Scene, another_use, random_moves, random_scene, record
 
-SHARD = 100
 RUNAWAY = 3.0  # a loop that overshoots its target this many times is unstable, and is drawn again
 CUTOFFS = np.array([1.0, 2.0, 4.0])  # in bands
 _STREAM = 7  # of seeds; no benchmark uses it
@@ -59,8 +54,7 @@ class Labels(NamedTuple):
     """M scores: the three moves' tracking errors, their current error, and the current error on a second log."""
 
     grams: Tensor  # (M, features + 1, features + 1)
-    floors: Tensor  # (M,) the mean square error that even the true inverse has
-    physics: Tensor  # (M,) the baseline's mean square error above that floor
+    physics: Tensor  # (M,) the baseline's mean square error
     narrow: Tensor  # () 1 for a rig from the benchmark's ranges
 
 
@@ -71,22 +65,20 @@ def head_example(backbone: Backbone, seed: int) -> dict[str, Tensor]:
     case = draw(seed, stream=0)
     rig, unit_a = case.scene.rig, case.prompt.effort_a
     reading = Reading.of(backbone, case.prompt)
-    scored, floors, currents = [], [], []
+    grams, physics, currents = [], [], []
     for move in case.moves:
-        truth = true_inverse(rig, move)
-        physics_error = (case.physics.table(move).iq_a - truth.iq_a) / unit_a
-        currents.append(np.column_stack([feature_rows(reading, move, truth.iq_a, eased=False), physics_error]))
+        truth, baseline = true_inverse(rig, move), case.physics.table(move)
+        rows = feature_rows(reading, move, truth.iq_a, eased=False)
+        currents.append(np.column_stack([rows, (baseline.iq_a - truth.iq_a) / unit_a]))
         # Usually the integrator has absorbed the error of the resting value before the move starts.
-        settled = currents[-1] - currents[-1][0] * (case.rng.random() < 0.7)
-        scored.append(through_loop(rig, move, settled))
-        floors.append((tracking_rmse_rad_s(rig, truth) / unit_a) ** 2)
-    scored += [np.vstack(currents), _second_log(case, reading)]
-    labels = Labels(
-        torch.stack([gram(rows[:, :-1]) for rows in scored]),
-        torch.tensor([*floors, 1e-3, 1e-4]),
-        torch.tensor([rms(rows[:, -1]) ** 2 for rows in scored]),
-        torch.tensor(float(case.scene.narrow)),
-    )
+        speeds = through_loop(rig, move, rows - rows[0] * (case.rng.random() < 0.7))
+        speeds[:, -1] -= error_left(rig, reading, truth) / unit_a
+        grams.append(gram(speeds))
+        physics.append((tracking_rmse_rad_s(rig, baseline) / unit_a) ** 2)
+    for rows in (np.vstack(currents), _second_log(case, reading)):
+        grams.append(gram(rows[:, :-1]))
+        physics.append(rms(rows[:, -1]) ** 2)
+    labels = Labels(torch.stack(grams), torch.tensor(physics), torch.tensor(float(case.scene.narrow)))
     return reading.evidence(USUAL_CELLS)._asdict() | labels._asdict()
 
 
@@ -109,38 +101,3 @@ def _second_log(case: Draw, reading: Reading) -> np.ndarray:
 
 def split(example: dict[str, Tensor]) -> tuple[Evidence, Labels]:
     return Evidence(*(example[name] for name in Evidence._fields)), Labels(*(example[name] for name in Labels._fields))
-
-
-def cached(make: Callable[[int], dict[str, Tensor]], count: int, folder: Path, job: Job) -> list[dict[str, Tensor]]:
-    """Examples 0 to `count` - 1. Processes that share the folder share the work, and a killed one loses a shard."""
-    folder.mkdir(parents=True, exist_ok=True)
-    return [example for first in range(0, count, SHARD) for example in _shard(make, first, count, folder, job)]
-
-
-def _shard(
-    make: Callable[[int], dict[str, Tensor]], first: int, count: int, folder: Path, job: Job
-) -> Iterator[dict[str, Tensor]]:
-    seeds = range(first, min(first + SHARD, count))
-    path = folder / f"{seeds.start}-{seeds.stop}.shard"
-    if not path.exists():
-        tensors: dict[str, Tensor] = {}
-        for seed in seeds:
-            job.report("Simulating rigs", seed / count)
-            tensors |= {f"{seed}/{name}": tensor.contiguous().clone() for name, tensor in _finite(make, seed).items()}
-        with replacing(path) as scratch:
-            scratch.write_bytes(save(tensors))
-    examples: dict[int, dict[str, Tensor]] = {seed: {} for seed in seeds}
-    for key, tensor in load_file(path).items():
-        owner, name = key.split("/")
-        examples[int(owner)][name] = tensor
-    yield from examples.values()
-
-
-def _finite(make: Callable[[int], dict[str, Tensor]], seed: int) -> dict[str, Tensor]:
-    """Draw again where a rig turns out unstable on a later run."""
-    try:
-        example = make(seed)
-    except InputError:
-        return _finite(make, seed + 2**32)
-    is_sane = all(tensor.float().abs().max() < 1e12 for tensor in example.values())
-    return example if is_sane else _finite(make, seed + 2**32)

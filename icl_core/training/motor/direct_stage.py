@@ -20,7 +20,8 @@ from icl_core.signals.prompt import STEP, Prompt
 from icl_core.signals.resample import FineMove
 from icl_core.sim.inverse import true_inverse
 from icl_core.training import ranks
-from icl_core.training.motor.corpus import cached, draw
+from icl_core.training.motor.cache import cached
+from icl_core.training.motor.corpus import draw
 from icl_core.training.registry import StageConfig, Trained
 from icl_core.training.trainer import Schedule, fit
 
@@ -86,7 +87,7 @@ def train_direct(config: DirectStage, run_dir: Path, job: Job) -> Trained:
     pretrained = load_checkpoint(config.backbone, BACKBONE_KIND)
     backbone = pretrained.build(Backbone, BackboneConfig)
     backbone.codec.requires_grad_(False)
-    folder = config.cache / f"motor-direct-{pretrained.content_hash[:12]}"
+    folder = config.cache / "motor-direct"
     with ranks.one_rank_first():
         examples = cached(partial(_example, backbone), config.validation_rigs + config.rigs, folder, job)
     # Sorted by length, so that neighbours make a batch with next to no cropping.

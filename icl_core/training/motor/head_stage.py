@@ -16,7 +16,8 @@ from icl_core.model.motor.evidence import Evidence, stack
 from icl_core.model.motor.head import HeadConfig, SolveHead
 from icl_core.model.motor.network import MOTOR_KIND, MotorConfig, MotorModel
 from icl_core.training import ranks
-from icl_core.training.motor.corpus import CURRENT, MOVES, SECOND_LOG, Labels, cached, head_example, split
+from icl_core.training.motor.cache import cached
+from icl_core.training.motor.corpus import CURRENT, MOVES, SECOND_LOG, Labels, head_example, split
 from icl_core.training.motor.labels import mean_square_error
 from icl_core.training.registry import StageConfig, Trained
 from icl_core.training.trainer import Schedule, fit
@@ -24,16 +25,19 @@ from icl_core.training.trainer import Schedule, fit
 WORSE_PENALTY = 1.5  # on top of the log error, as a move nears the physics baseline's error or passes it
 CURRENT_WEIGHT = 0.15  # keeps the table free of ripple that the loop would not notice
 SECOND_LOG_WEIGHT = 1.3
+FLOORS = (1e-9, 1e-9, 1e-9, 1e-3, 1e-4)  # of each score; a mean square error below it is not worth chasing
 WIDE_BLUR, NARROW_BLUR = 0.45, 0.1  # noise on the prompt's traits and on z, in their own spreads
 CELL_BLUR = 0.15  # and on the log of each cell's weight
 
 
 class HeadStage(StageConfig):
-    schedule: Schedule = Schedule(steps=5000, batch=32, learning_rate=2e-3, weight_decay=0.1, optimiser="muon")
+    schedule: Schedule = Schedule(
+        steps=11_000, batch=32, learning_rate=5e-3, weight_decay=0.07, optimiser="muon", bfloat16=True
+    )
     backbone: Path = Path("runs/motor-direct/motor-direct.safetensors")
     head: HeadConfig = HeadConfig()
-    rigs: PositiveInt = 16_000
-    validation_rigs: PositiveInt = 500
+    rigs: PositiveInt = 26_000
+    validation_rigs: PositiveInt = 1000
     cache: Path = Path("runs/cache")
 
 
@@ -58,7 +62,8 @@ def _score(head: SolveHead, examples: Sequence[tuple[Evidence, Labels]]) -> tupl
     )
     posterior = head(_blurred(evidence, labels.narrow) if head.training else evidence)
     errors = mean_square_error(posterior.weights, labels.grams)
-    log_ratio = ((errors + labels.floors) / (labels.physics + labels.floors)).log() / 2
+    floors = errors.new_tensor(FLOORS)
+    log_ratio = ((errors + floors) / (labels.physics + floors)).log() / 2
     cost = log_ratio + WORSE_PENALTY * torch.nn.functional.softplus(log_ratio + 0.05, beta=8)
     loss = cost[:, MOVES].mean(dim=1) + CURRENT_WEIGHT * log_ratio[:, CURRENT] + SECOND_LOG_WEIGHT * cost[:, SECOND_LOG]
 
@@ -74,7 +79,7 @@ def train_head(config: HeadStage, run_dir: Path, job: Job) -> Trained:
     adapted = load_checkpoint(config.backbone, BACKBONE_KIND)
     model = MotorModel(MotorConfig(backbone=adapted.config_as(BackboneConfig), head=config.head))
     adapted.load_into(model.backbone).eval()
-    folder = config.cache / f"motor-{adapted.content_hash[:12]}"
+    folder = config.cache / "motor"
     with ranks.one_rank_first():
         made = cached(partial(head_example, model.backbone), config.validation_rigs + config.rigs, folder, job)
     examples = [split(example) for example in made]

@@ -1,5 +1,8 @@
 """What the solve head is scored on. A table is linear in the head's weights, so a move reduces to one matrix."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,10 +10,12 @@ from torch import Tensor
 from icl_core.jit import compiled
 from icl_core.model.motor.evidence import Reading
 from icl_core.model.motor.features import FIT
-from icl_core.signals import Array, Profile
-from icl_core.sim.rig import Plant, Rig
+from icl_core.signals import Array, FeedforwardTable, Profile
+from icl_core.sim.loop import simulate
+from icl_core.sim.rig import SMOOTH, Plant, Rig
 
-_SUBSTEP_S = 2e-3
+_SUBSTEP_S = 1e-3
+_MOST_SUBSTEPS = 24  # in a row
 
 
 def feature_rows(reading: Reading, move: Profile, wanted_a: Array, eased: bool = True) -> Array:
@@ -35,6 +40,17 @@ def mean_square_error(weights: Tensor, grams: Tensor) -> Tensor:
     return (vector.mT @ grams @ vector)[..., 0, 0].clamp_min(0)
 
 
+def error_left(rig: Rig, reading: Reading, truth: FeedforwardTable) -> Array:
+    """The speed error that the true inverse leaves in the full simulation, once eased at rest as a prediction is.
+
+    Part of it comes from the staircase and the lags, and a table that departs from the inverse can take that back.
+    """
+    plant, unit_a, fine = rig.plant, reading.prompt.effort_a, reading.fine_move(truth)
+    held_a = (plant.friction_law != SMOOTH) * plant.coulomb_nm * (1 + plant.breakaway) / plant.torque_constant_nm_a
+    eased = replace(truth, iq_a=truth.iq_a + fine.held(reading.easing(fine, held_a / unit_a)) * unit_a)
+    return simulate(rig, eased, noisy_readings=False).velocity_rad_s - truth.velocity_rad_s
+
+
 def through_loop(rig: Rig, move: Profile, errors: Array) -> Array:
     """The speed error that each column of current errors causes, in the loop linearised along the move."""
     plant, speed = rig.plant, np.abs(move.velocity_rad_s)
@@ -44,16 +60,20 @@ def through_loop(rig: Rig, move: Profile, errors: Array) -> Array:
     falling = plant.coulomb_nm * plant.breakaway * 2 * ratio * np.exp(-(ratio**2)) / plant.stribeck_rad_s
     damping = kp + plant.viscous_nm_s_rad + 2 * plant.drag_nm_s2_rad2 * speed - np.minimum(falling, 0.7 * kp)
     spring = np.where(speed == 0, 0.3 * plant.coulomb_nm / plant.presliding_rad, 0.0)
-    substeps = int(np.ceil(move.period_s / _SUBSTEP_S))
+    substeps = min(2 * math.ceil(move.period_s / _SUBSTEP_S / 2), _MOST_SUBSTEPS)
+    lags_s = np.array([plant.current_lag_s, rig.sensors.filter_delay_s / 2, rig.sensors.filter_delay_s / 2])
     torques = np.ascontiguousarray(errors * plant.torque_constant_nm_a)
-    return _respond(plant, torques, damping, spring, ki, move.period_s / substeps, substeps)
+    return _respond(plant, torques, damping, spring, ki, lags_s, move.period_s / substeps, substeps)
 
 
 @compiled
-def _respond(plant: Plant, torques: Array, damping: Array, spring: Array, ki: float, dt: float, substeps: int) -> Array:
-    """Backward Euler, which is stable however stiff the rig is."""
+def _respond(
+    plant: Plant, torques: Array, damping: Array, spring: Array, ki: float, lags_s: Array, dt: float, substeps: int
+) -> Array:
+    """Backward Euler, which is stable however stiff the rig is. So that it stays so, the lags act outside the loop."""
     out = np.empty_like(torques)
     speed, integral, stuck, twist, load_speed = np.zeros((5, torques.shape[1]))
+    lagged, gains = np.zeros((len(lags_s), len(speed))), dt / (dt + lags_s)
     link = plant.damping_nm_s_rad + dt * plant.stiffness_nm_rad
     load = plant.load_inertia_kg_m2 / dt
     follows = link / (load + link) if load > 0 else 1.0
@@ -73,6 +93,9 @@ def _respond(plant: Plant, torques: Array, damping: Array, spring: Array, ki: fl
                 integral[k] += dt * speed[k]
                 stuck[k] = held * (stuck[k] + dt * speed[k])
                 twist[k] += dt * (speed[k] - load_speed[k])
-            if substep == (substeps - 1) // 2:
-                out[row] = speed
+                seen = speed[k]
+                for stage in range(3):
+                    seen = lagged[stage, k] = lagged[stage, k] + gains[stage] * (seen - lagged[stage, k])
+            if substep + 1 == substeps // 2:
+                out[row] = lagged[-1]
     return out

@@ -94,7 +94,7 @@ def _wide_plant(rng: Generator) -> Plant:
 def _wide_rig(rng: Generator) -> Rig:
     plant = _wide_plant(rng)
     delay_s = CHIP_FILTER_DELAY_S if rng.random() < 0.5 else _sometimes(rng, 0.7, log_uniform(rng, 5e-4, 0.02))
-    noise = log_uniform(rng, 1e-4, 0.02)
+    noise = log_uniform(rng, 1e-4, 0.04)
     sensors = Sensors(
         counts_per_turn=_sometimes(rng, 0.3, math.tau / (noise * max(delay_s, 5e-4) * 4)),
         filter_delay_s=delay_s,
@@ -207,11 +207,16 @@ def _one_way(move: Profile) -> Profile:
     return Profile(move.time_s, 0.55 * np.minimum(move.time_s / 0.5, 1) + 0.45 * move.velocity_rad_s)
 
 
+def _duration_s(rng: Generator, scene: Scene) -> float:
+    if scene.narrow:
+        return family.CHIRP_S if rng.random() < 0.7 else log_uniform(rng, 10, 25)
+    cycles = log_uniform(rng, 30, 300) if rng.random() < 0.85 else log_uniform(rng, 300, 1200)
+    return min(cycles / scene.top_hz, 60.0)
+
+
 def record(rng: Generator, scene: Scene) -> Capture:
     """One run under the untuned PI, as the scene's logger would store it."""
-    usual = scene.narrow and rng.random() < 0.7
-    duration_s = family.CHIRP_S if usual else log_uniform(rng, *((10, 25) if scene.narrow else (30, 300)))
-    duration_s = duration_s if scene.narrow else min(duration_s / scene.top_hz, 40.0)
+    duration_s = _duration_s(rng, scene)
     target_s = clock(duration_s, SMOOTH_RATE_HZ if scene.tick_phase is None else scene.rate_hz)
     target = Profile(target_s, scene.size * _excitation(rng, scene, target_s).velocity_rad_s)
     table = FeedforwardTable(target_s, target.velocity_rad_s, _added_current(rng, scene, target))
