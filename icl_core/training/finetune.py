@@ -37,7 +37,7 @@ class Layer(NamedTuple):
 
 
 LAYERS = {
-    "icl": Layer("head.finish.scatter", 3e-3),
+    "icl": Layer("head.finish.scatter", 1.2e-3),
     "icl-direct": Layer("backbone.prediction.layers.0", 7e-4),
 }
 

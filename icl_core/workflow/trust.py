@@ -119,8 +119,8 @@ def validate(prompt: Prompt, fit_model: Fitter) -> Validation:
         seen, unseen = prompt.keeping(stretch % FOLDS != fold), prompt.keeping(stretch % FOLDS == fold)
         for index, (effort, delay) in enumerate(fit(seen) for fit in (_fit_physics, fit_model)):
             # A sampled current is slightly off the one that acts, in gain and timing. The model allows for that on
-            # purpose, so each predictor is first trimmed to the samples that it has seen.
-            trims = [effort, np.gradient(effort), prompt.acceleration, prompt.step_velocity]
+            # purpose, and the integrator absorbs an offset, so each predictor is first trimmed to what it has seen.
+            trims = [effort, np.gradient(effort), prompt.acceleration, prompt.step_velocity, np.ones(len(effort))]
             columns = np.column_stack([prompt.delayed_effort(delay) - effort, *trims])
             known, new = (loop_weights(prompt)[:, None] * part.spectrum(columns) for part in (seen, unseen))
             error = new[:, 0] - new[:, 1:] @ np.linalg.lstsq(known[:, 1:], known[:, 0])[0]

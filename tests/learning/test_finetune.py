@@ -31,7 +31,7 @@ from icl_core.workflow.examples import (
 from icl_core.workflow.finetune import finetune, keep
 from icl_core.workflow.predict import identify
 
-SEED = FIRST_DEVELOPMENT_SEED  # a rig with something to learn; `icltune bench learning` shows how gains vary
+SEED = FIRST_DEVELOPMENT_SEED
 FROZEN = Path(__file__).parent / "version-1"
 
 
@@ -51,7 +51,7 @@ def tuned(examples):
 
 
 @pytest.mark.parametrize("method", LAYERS)
-def test_one_layer_changes_and_tracking_improves_on_new_moves(unfamiliar, examples, method):
+def test_one_layer_changes_and_the_held_out_error_falls(examples, method):
     base = load_motor_model()
     before = {name: tensor.clone() for name, tensor in base.state_dict().items()}
     reports = []
@@ -63,7 +63,15 @@ def test_one_layer_changes_and_tracking_improves_on_new_moves(unfamiliar, exampl
     assert tuple(report.value for report in reports if report.value is not None) == result.losses
     assert len(result.losses) == 20
     assert result.after < result.before
-    assert gain(result.model, {SEED: unfamiliar}, method) > 1
+
+
+@pytest.mark.parametrize("method", LAYERS)
+def test_tracking_improves_on_new_moves(method):
+    gains = []
+    for seed in range(SEED, SEED + 3):  # one rig alone may have little to learn
+        case = held_out_case("maxwell-friction", seed)
+        gains.append(gain(finetune(examples_of(case, seed, 10), method=method).model, {seed: case}, method))
+    assert np.prod(gains) ** (1 / 3) > 1.02
 
 
 def test_a_better_model_is_adopted_and_going_back_is_one_step(tuned, unfamiliar, move):

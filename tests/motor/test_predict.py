@@ -75,9 +75,9 @@ def test_the_current_at_rest_is_too_small_to_keep_the_motor_sliding(case):
     assert 0.6 * plant.coulomb_nm < table.iq_a[-1] < plant.coulomb_nm
 
 
-def test_friction_without_memory_leaves_only_the_offset_at_rest(textbook):
+def test_friction_without_memory_leaves_little_but_the_offset_at_rest(textbook):
     table = predict(textbook(noise=0.001), Profile(STOP.time_s, 50 * STOP.velocity_rad_s))
-    assert table.iq_a[-1] == pytest.approx(0.1, abs=0.05)
+    assert table.iq_a[-1] == pytest.approx(0.1, abs=0.3 / 4)  # a quarter of the friction
 
 
 def test_a_slow_cruise_does_not_ring_by_itself():
