@@ -11,7 +11,7 @@ from icl_core.signals.moves import SPEED_SHARE, Points, default_move
 from icl_core.signals.preparation import prepare
 from icl_core.workflow.trust import Coverage
 
-ACCELERATION_SHARE = 0.5  # of the capture's, in the default move's steepest ramp
+ACCELERATION_SHARE = 0.4  # of the capture's, in the default move's steepest ramp; at more, the speed guard can clip it
 
 
 def covered(captures: Sequence[Capture], limits: Limits) -> tuple[Limits, float]:

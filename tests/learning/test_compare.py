@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from icl_core import connect_emulated
 from icl_core.errors import Cancelled, DriveError, InputError
 from icl_core.jobs import Job
 from icl_core.signals import Capture, Limits
@@ -76,6 +77,14 @@ def test_the_default_move_stays_inside_the_capture_and_ends_where_it_began(known
     assert not known.uncovered(move)
     assert move.position_rad[-1] == pytest.approx(0, abs=1e-3)
     assert not travel_rad or move.position_rad.max() < travel_rad[1]
+
+
+@pytest.mark.parametrize("rig", ["bldc", "stepper", "slide"])
+def test_the_default_move_plays_the_model_without_clipping(rig):
+    with connect_emulated(rig) as session:
+        known = identify(session.capture())
+        move = covered_move(known.captures, session.limits).resampled(session.rate_hz)
+        assert session.preview(known.table(move)).clipping is None
 
 
 def test_a_log_without_gains_can_be_simulated(case, move):
