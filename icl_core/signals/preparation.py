@@ -10,7 +10,7 @@ from scipy import fft
 from scipy.interpolate import CubicSpline
 
 from icl_core.errors import CaptureError
-from icl_core.signals.arrays import Array
+from icl_core.signals.arrays import Array, integrate
 from icl_core.signals.capture import Capture
 from icl_core.signals.prompt import CLEAR, FRAME_ROWS, STEP, STEPS_PER_CYCLE, STEPS_PER_ROW, Prompt
 
@@ -135,7 +135,7 @@ def _spans(capture: Capture, captures: Sequence[Capture], step_s: float) -> list
 def _position_rad(capture: Capture) -> Array:
     """From where the capture rested at first. One that starts in motion has no such place, and its mean stands in."""
     speed = capture.velocity_rad_s
-    position_rad = np.append(0, np.cumsum(np.diff(capture.time_s) * (speed[1:] + speed[:-1]) / 2))
+    position_rad = integrate(capture.time_s, speed)
     return np.asarray(position_rad - position_rad.mean() * (abs(speed[0]) > AT_REST * np.abs(speed).max()))
 
 

@@ -1,4 +1,4 @@
-"""Training examples on disk. They are made from seeds, on every core, and are never reused by code that differs."""
+"""Training examples on disk. They are made from seeds on every core, and kept under a hash of the first few."""
 
 import hashlib
 import multiprocessing
