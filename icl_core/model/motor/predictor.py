@@ -12,6 +12,8 @@ from icl_core.model.threads import one_thread
 from icl_core.signals import Array, FeedforwardTable, Profile
 from icl_core.signals.prompt import STEP, Prompt
 
+MOST_ROWS_PER_CYCLE = 20  # some features differentiate, and on finer rows they would turn a corner into a spike
+
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
@@ -37,6 +39,14 @@ class Predictor:
 
     def table(self, profile: Profile) -> FeedforwardTable:
         """For an even profile."""
+        rate_hz = MOST_ROWS_PER_CYCLE * self.reading.prompt.band_hz
+        if profile.period_s * rate_hz > 0.999:
+            return self._table(profile)
+        coarse = self._table(profile.resampled(rate_hz))
+        iq_a, std_a = (np.interp(profile.time_s, coarse.time_s, np.asarray(x)) for x in (coarse.iq_a, coarse.iq_std_a))
+        return FeedforwardTable(profile.time_s, profile.velocity_rad_s, iq_a, method="icl", iq_std_a=std_a)
+
+    def _table(self, profile: Profile) -> FeedforwardTable:
         move, unit_a = self.reading.fine_move(profile), self.reading.prompt.effort_a
         weights, covariance = self.weights.astype(np.float32), self.covariance.astype(np.float32)
         efforts, variances = [], []
