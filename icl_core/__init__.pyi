@@ -2,7 +2,7 @@ from .control.pi import design_pi as design_pi
 from .control.response import frequency_response as frequency_response
 from .drive.errors import RunAborted as RunAborted
 from .drive.errors import RunStopped as RunStopped
-from .drive.setup import Setup as Setup
+from .drive.tmc9660.setup import Setup as Setup
 from .errors import Cancelled as Cancelled
 from .errors import IclError as IclError
 from .files.load import load_capture as load_capture

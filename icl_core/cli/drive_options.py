@@ -15,7 +15,7 @@ from icl_core.errors import DriveError, InputError
 from icl_core.jobs import Job
 
 if TYPE_CHECKING:
-    from icl_core.drive.setup import Setup
+    from icl_core.drive.tmc9660.setup import Setup
     from icl_core.signals import Limits
     from icl_core.workflow.session import Session
 
@@ -141,8 +141,8 @@ class DriveOptions:
         return Limits(**values)
 
     def _connect(self, job: Job) -> "Session":
-        from icl_core.drive.diagnostics import save_bundle
-        from icl_core.drive.ports import DEFAULT_BAUD
+        from icl_core.drive.tmc9660.diagnostics import save_bundle
+        from icl_core.drive.tmc9660.ports import DEFAULT_BAUD
         from icl_core.workflow.session import connect, connect_emulated
 
         if self.port is None:
@@ -159,7 +159,7 @@ class DriveOptions:
 
     def _corrected(self, found: "Setup") -> "Setup | None":
         """None if nothing is stated."""
-        from icl_core.drive.setup import parse_shunt
+        from icl_core.drive.tmc9660.setup import parse_shunt
         from icl_core.workflow.session_setups import presets, saved_setup
 
         setup = saved_setup(self.setup).setup if self.setup else found
@@ -201,7 +201,7 @@ def _numbers(gains: str) -> tuple[float, float]:
 
 def _whereabouts(session: "Session") -> str:
     """The next command counts its travel from here."""
-    from icl_core.drive.plan import describe_distance
+    from icl_core.drive.safety.plan import describe_distance
 
     position_rad = session.status.position_rad
     if position_rad is None or not session.status.connected:

@@ -7,7 +7,7 @@ from icl_core.errors import Cancelled, DriveError
 from icl_core.signals import Capture, PiGains
 
 if TYPE_CHECKING:
-    from icl_core.drive.link import Frame
+    from icl_core.drive.tmc9660.link import Frame
 
 NO_LIMITS = "Nothing moves until the maximum speed, the maximum current and the travel have been stated."
 STOPPED = "Stopped. The motor is off."

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from icl_core.control.physics import PhysicsFit
-from icl_core.drive.machine import Loop, Machine
-from icl_core.drive.plan import plan_move
-from icl_core.drive.power import CURRENT_SHARE
+from icl_core.drive.safety.machine import Loop, Machine
+from icl_core.drive.safety.plan import plan_move
+from icl_core.drive.tmc9660.power import CURRENT_SHARE
 from icl_core.errors import InputError
 from icl_core.files.integer_table import IntegerTable
 from icl_core.files.reading import PathLike

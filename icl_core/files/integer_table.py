@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from icl_core.drive.units import MAX_OFFSET_A, ChipScale
+from icl_core.drive.tmc9660.units import MAX_OFFSET_A, ChipScale
 from icl_core.errors import InputError
 from icl_core.signals import Array, FeedforwardTable, Profile
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from icl_core.drive.units import MAX_OFFSET_A, ChipScale, limits_from_notes
+from icl_core.drive.tmc9660.units import MAX_OFFSET_A, ChipScale, limits_from_notes
 from icl_core.errors import InputError
 from icl_core.files.firmware import beyond_limits, save_header, save_script
 from icl_core.files.integer_table import STAIRCASE, IntegerTable, at_rate, is_staircase

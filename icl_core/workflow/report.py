@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from icl_core.control.metrics import Spread, score
-from icl_core.drive.setup import describe_gains
-from icl_core.drive.units import ChipScale, Notes
+from icl_core.drive.tmc9660.setup import describe_gains
+from icl_core.drive.tmc9660.units import ChipScale, Notes
 from icl_core.files import plots
 from icl_core.files.reading import PathLike
 from icl_core.files.report import Section, save_report

@@ -8,20 +8,21 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from icl_core.drive import check, driver, sweep
-from icl_core.drive.diagnostics import save_bundle
-from icl_core.drive.driver import Driver
+from icl_core.drive.commissioning import check, sweep
+from icl_core.drive.commissioning.report import CheckReport
 from icl_core.drive.errors import NO_LIMITS, STOPPED, RunAborted, RunStopped
-from icl_core.drive.events import Chunk, Event, Status
-from icl_core.drive.host import PARENT_QUIET, QUIET_PARENT_S, Host, InProcess, OwnProcess
-from icl_core.drive.link import POLL_S
-from icl_core.drive.machine import Loop
-from icl_core.drive.plan import Move, plan_move, travel_margin_rad
-from icl_core.drive.ports import DEFAULT_BAUD, PortInfo, list_ports
-from icl_core.drive.power import CURRENT_SHARE
-from icl_core.drive.report import CheckReport
-from icl_core.drive.setup import DriveInfo, Setup
-from icl_core.drive.units import ChipScale, limits_as_notes
+from icl_core.drive.safety.machine import Loop
+from icl_core.drive.safety.plan import Move, plan_move, travel_margin_rad
+from icl_core.drive.streaming import driver
+from icl_core.drive.streaming.driver import Driver
+from icl_core.drive.streaming.events import Chunk, Event, Status
+from icl_core.drive.streaming.host import PARENT_QUIET, QUIET_PARENT_S, Host, InProcess, OwnProcess
+from icl_core.drive.tmc9660.diagnostics import save_bundle
+from icl_core.drive.tmc9660.link import POLL_S
+from icl_core.drive.tmc9660.ports import DEFAULT_BAUD, PortInfo, list_ports
+from icl_core.drive.tmc9660.power import CURRENT_SHARE
+from icl_core.drive.tmc9660.setup import DriveInfo, Setup
+from icl_core.drive.tmc9660.units import ChipScale, limits_as_notes
 from icl_core.errors import DriveError
 from icl_core.jobs import SILENT, Job, Progress
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile, Source

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from icl_core.drive.events import Chunk
-from icl_core.drive.machine import Loop
-from icl_core.drive.plan import Move
-from icl_core.drive.trace import Trace
-from icl_core.drive.units import Notes
+from icl_core.drive.safety.machine import Loop
+from icl_core.drive.safety.plan import Move
+from icl_core.drive.streaming.events import Chunk
+from icl_core.drive.streaming.trace import Trace
+from icl_core.drive.tmc9660.units import Notes
 from icl_core.jobs import Job, Progress
 from icl_core.signals import Capture, FeedforwardTable, Samples, Source
 
@@ -37,7 +37,7 @@ class Recorder:
         self.job.on_samples(self.name, Samples(time_s, target, velocity, current))
 
     def capture(self, source: Source, notes: Notes, *, partial: bool = False) -> Capture | None:
-        from icl_core.drive.recording import to_capture  # scipy is slow to load, and not needed before a run
+        from icl_core.drive.streaming.recording import to_capture  # scipy is slow to load, and not needed before a run
 
         capture = to_capture(Trace(self.chunks), self.table, self.move, self.loop, self.current_lag_s)
         return capture and replace(

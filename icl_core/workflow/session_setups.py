@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import BaseModel
 
-from icl_core.drive.setup import MotorType, Sensor, Setup
+from icl_core.drive.tmc9660.setup import MotorType, Sensor, Setup
 from icl_core.errors import InputError
 from icl_core.files.about import validated
 from icl_core.signals import Limits

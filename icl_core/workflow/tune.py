@@ -7,7 +7,7 @@ from icl_core.control.guard import Oscillation, OscillationGuard
 from icl_core.control.metrics import measure
 from icl_core.control.pi import GAIN_MARGIN_DB, PHASE_MARGIN_DEG, PiDesign, design_pi
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.units import ChipScale
+from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import Capture, FeedforwardTable, PiGains, Samples
 from icl_core.signals.methods import Run

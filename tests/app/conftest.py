@@ -9,8 +9,8 @@ from icl_app.document import EMULATED
 from icl_app.measuring.user import User
 from icl_app.widgets.device_form import OTHER_PORT
 from icl_app.window import Window
-from icl_core.drive.host import InProcess
-from icl_core.drive.link import POLL_S
+from icl_core.drive.streaming.host import InProcess
+from icl_core.drive.tmc9660.link import POLL_S
 from icl_core.emulator import Emulator
 from icl_core.sim.family import FIRST_DEVELOPMENT_SEED, benchmark_case
 from icl_core.workflow.session import Session

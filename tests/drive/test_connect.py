@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icl_core.drive import check
-from icl_core.drive.driver import Driver
-from icl_core.drive.host import InProcess
-from icl_core.drive.link import POLL_S, Link
-from icl_core.drive.parameters import AP
-from icl_core.drive.ports import open_port
-from icl_core.drive.setup import Setup, parse_shunt
-from icl_core.drive.units import ChipScale
+from icl_core.drive.commissioning import check
+from icl_core.drive.streaming.driver import Driver
+from icl_core.drive.streaming.host import InProcess
+from icl_core.drive.tmc9660.link import POLL_S, Link
+from icl_core.drive.tmc9660.parameters import AP
+from icl_core.drive.tmc9660.ports import open_port
+from icl_core.drive.tmc9660.setup import Setup, parse_shunt
+from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.emulator import LINKS, Board, Emulator, Fault
 from icl_core.emulator import parameters as emulated
 from icl_core.errors import DriveError, InputError
@@ -50,7 +50,7 @@ def test_each_state_of_the_chip_is_named(link, state, cause):
 def test_missing_busy_and_false_ports_are_told_apart(tmp_path, monkeypatch):
     import os
 
-    monkeypatch.setattr("icl_core.drive.ports.BUSY_WAIT_S", 0.0)
+    monkeypatch.setattr("icl_core.drive.tmc9660.ports.BUSY_WAIT_S", 0.0)
     (tmp_path / "file").write_text("kept")
     for name, cause in (("none", "There is no port"), ("file", "as a serial port")):
         with pytest.raises(DriveError, match=cause):

@@ -13,8 +13,8 @@ def test_two_of_each_fault_end_safely():
 @pytest.mark.parametrize(
     ("sabotage", "kind", "finding"),
     [
-        (("icl_core.drive.power.ON_UART", 0), "disconnect", "still powered"),
-        (("icl_core.drive.stop.CONTROLLED_FAULTS", set()), "under-voltage", "without a controlled stop"),
+        (("icl_core.drive.tmc9660.power.ON_UART", 0), "disconnect", "still powered"),
+        (("icl_core.drive.safety.stop.CONTROLLED_FAULTS", set()), "under-voltage", "without a controlled stop"),
     ],
 )
 def test_the_verdict_catches_a_broken_driver(monkeypatch, sabotage, kind, finding):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from icl_core.drive.errors import LinkError, Refused
-from icl_core.drive.link import POLL_S, Link
-from icl_core.drive.parameters import AP, GP, Opcode
-from icl_core.drive.ports import identify
+from icl_core.drive.tmc9660.link import POLL_S, Link
+from icl_core.drive.tmc9660.parameters import AP, GP, Opcode
+from icl_core.drive.tmc9660.ports import identify
 from icl_core.errors import DriveError
 
 READ_SPEED, READ_CURRENT = "01 06 7d 00 00000000 84", "01 06 69 00 00000000 70"

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QDialog, QLineEdit, QWidget
 from icl_app.units import Unit
 from icl_app.widgets.basics import Banner, Choice, Form, allow, button, card, column, label, row
 from icl_app.widgets.number import NumberField
-from icl_core.drive.setup import Setup
+from icl_core.drive.tmc9660.setup import Setup
 from icl_core.errors import IclError
 from icl_core.signals import Limits
 from icl_core.workflow.session_setups import delete_setup, presets, save_setup, saved_setups

@@ -21,7 +21,7 @@ from icl_app.widgets.sidebar import StepState
 from icl_app.widgets.tracking import TrackingPlot, show_friction
 from icl_app.workbench import Workbench
 from icl_core.control.response import FrequencyResponse, frequency_response
-from icl_core.drive.setup import describe_gains
+from icl_core.drive.tmc9660.setup import describe_gains
 from icl_core.errors import CaptureError, InputError
 from icl_core.files.save import save_capture
 from icl_core.signals import Capture, Profile

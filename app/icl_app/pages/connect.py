@@ -30,7 +30,7 @@ from icl_app.widgets.limits_form import LimitsForm
 from icl_app.widgets.sidebar import StepState
 from icl_app.widgets.welcome import Welcome
 from icl_app.workbench import Workbench
-from icl_core.drive.setup import Setup, describe_gains
+from icl_core.drive.tmc9660.setup import Setup, describe_gains
 from icl_core.errors import Cancelled, IclError, InputError
 from icl_core.jobs import Job
 from icl_core.signals import Limits, PiGains

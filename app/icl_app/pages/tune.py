@@ -11,7 +11,7 @@ from icl_app.widgets.number import NumberField
 from icl_app.widgets.sidebar import StepState
 from icl_app.workbench import Workbench
 from icl_core.control.pi import GAIN_MARGIN_DB, PHASE_MARGIN_DEG, design_pi
-from icl_core.drive.units import ChipScale
+from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.jobs import Job
 from icl_core.signals import FeedforwardTable, PiGains, Profile
 from icl_core.signals.methods import Run

@@ -10,7 +10,7 @@ from icl_app.settings import Settings
 from icl_app.widgets.basics import Choice, Form, check_box
 
 if TYPE_CHECKING:
-    from icl_core.drive.ports import PortInfo
+    from icl_core.drive.tmc9660.ports import PortInfo
 
 LINKS = {"uart": "Direct UART", "bridge-v3": "Landungsbruecke V3", "bridge-v1": "Landungsbruecke V1"}
 BAUD_RATES = (9600, 19200, 38400, 57600, 115200, 230400, 460800, 921600, 1000000)

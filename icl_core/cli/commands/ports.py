@@ -11,7 +11,7 @@ from icl_core.cli.output import json_option, print_json, print_table
 @json_option
 def command(as_json: bool) -> None:
     """List the serial ports, Landungsbruecke bridges first. None is opened."""
-    from icl_core.drive.ports import list_ports
+    from icl_core.drive.tmc9660.ports import list_ports
 
     ports = list_ports()
     if as_json:

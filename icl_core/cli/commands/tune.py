@@ -35,7 +35,7 @@ def command(
     The chip keeps the gains that it had: put the printed ones into your own configuration.
     """
     from icl_core.control.pi import design_pi
-    from icl_core.drive.units import ChipScale
+    from icl_core.drive.tmc9660.units import ChipScale
     from icl_core.workflow.tune import chip_numbers, tune
 
     captures = machine.load_prompts(prompts, options)

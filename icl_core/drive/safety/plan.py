@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icl_core.drive.machine import Follower, Loop, Machine
-from icl_core.drive.units import MAX_OFFSET_A
+from icl_core.drive.safety.machine import Follower, Loop, Machine
+from icl_core.drive.tmc9660.units import MAX_OFFSET_A
 from icl_core.errors import InputError
 from icl_core.signals import Array, FeedforwardTable, Limits
 from icl_core.signals.units import RPM

@@ -11,8 +11,8 @@ import serial
 from serial.tools.list_ports import comports
 
 from icl_core.drive.errors import LinkError, Refused
-from icl_core.drive.link import POLL_S, UART_TIMEOUT_S, Link
-from icl_core.drive.parameters import Opcode
+from icl_core.drive.tmc9660.link import POLL_S, UART_TIMEOUT_S, Link
+from icl_core.drive.tmc9660.parameters import Opcode
 from icl_core.errors import DriveError
 
 LinkKind = Literal["uart", "bridge-v3", "bridge-v1"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from icl_core.drive.events import Channel, Chunk
+from icl_core.drive.streaming.events import Channel, Chunk
 from icl_core.signals import Array
 from icl_core.signals.arrays import integrate
 

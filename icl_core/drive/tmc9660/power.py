@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from icl_core.drive import health
-from icl_core.drive.axis import Axis
 from icl_core.drive.errors import LinkError, RunAborted
-from icl_core.drive.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop
-from icl_core.drive.parameters import ALIGNED, AP, GAINS, GP, OFF, Parameter, from_celsius
-from icl_core.drive.stop import BRAKE_S, clear_setpoints, stop
+from icl_core.drive.safety.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop
+from icl_core.drive.safety.stop import BRAKE_S, clear_setpoints, stop
+from icl_core.drive.tmc9660 import health
+from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.parameters import ALIGNED, AP, GAINS, GP, OFF, Parameter, from_celsius
 from icl_core.errors import DriveError
 from icl_core.jobs import Progress
 

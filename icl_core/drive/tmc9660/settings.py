@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from icl_core.drive.link import Link
-from icl_core.drive.parameters import AP, GP, Parameter, by_name
+from icl_core.drive.tmc9660.link import Link
+from icl_core.drive.tmc9660.parameters import AP, GP, Parameter, by_name
 from icl_core.storage import data_dir, replacing
 
 # Putting any of these back could start motion.

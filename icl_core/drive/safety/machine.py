@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from icl_core.drive.units import ChipGains
+from icl_core.drive.tmc9660.units import ChipGains
 from icl_core.signals import PiGains
 
 HEARTBEAT_S = 0.397  # an odd figure, by which a chip that has not been reset since is recognised

@@ -3,10 +3,10 @@
 import math
 from collections import deque
 
-from icl_core.drive.axis import Axis
+from icl_core.drive.commissioning.probes import CLEAR_MOTION_RAD, PULSE_S
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.machine import STALE_S, Follower, Loop
-from icl_core.drive.probes import CLEAR_MOTION_RAD, PULSE_S
+from icl_core.drive.safety.machine import STALE_S, Follower, Loop
+from icl_core.drive.tmc9660.axis import Axis
 
 MEMORY_S = 0.25  # the speed may be anything that the target or the model's speed was this recently
 TOLERANCE = 0.25  # this and the other shares are of the run's size

@@ -6,9 +6,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from icl_core.drive.axis import Axis
 from icl_core.drive.errors import Refused
-from icl_core.drive.parameters import AP, Opcode, signed
+from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.parameters import AP, Opcode, signed
 from icl_core.signals import Array
 
 CHANNELS = (AP.TORQUE_OFFSET, AP.ACTUAL_TORQUE)

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from icl_core.drive.check import ASSUMED_LAG_S
-from icl_core.drive.events import Channel
-from icl_core.drive.machine import Loop
-from icl_core.drive.plan import Move
-from icl_core.drive.trace import Series, Trace
+from icl_core.drive.commissioning.check import ASSUMED_LAG_S
+from icl_core.drive.safety.machine import Loop
+from icl_core.drive.safety.plan import Move
+from icl_core.drive.streaming.events import Channel
+from icl_core.drive.streaming.trace import Series, Trace
 from icl_core.signals import Array, Capture, FeedforwardTable
 
 SATURATED = 0.97  # of the current limit

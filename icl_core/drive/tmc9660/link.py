@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from pytrinamic.tmcl import TMCLReply, TMCLRequest
 
 from icl_core.drive.errors import LinkError, Refused
-from icl_core.drive.parameters import GP, RANGES, Opcode, Parameter, signed
+from icl_core.drive.tmc9660.parameters import GP, RANGES, Opcode, Parameter, signed
 from icl_core.errors import DriveError
 
 FRAME_BYTES = 9

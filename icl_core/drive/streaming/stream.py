@@ -5,12 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from itertools import cycle
 
-from icl_core.drive import health
-from icl_core.drive.axis import Axis
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.events import Channel, Chunk
-from icl_core.drive.guard import Guard, TravelGuard
-from icl_core.drive.machine import Loop
+from icl_core.drive.safety.guard import Guard, TravelGuard
+from icl_core.drive.safety.machine import Loop
+from icl_core.drive.streaming.events import Channel, Chunk
+from icl_core.drive.tmc9660 import health
+from icl_core.drive.tmc9660.axis import Axis
 
 HEALTH_S = 0.024  # health reads use the slots of skipped writes, and the current's slot after this long without one
 CHUNK_S = 1 / 80

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl_core.drive.events import Channel
-from icl_core.drive.machine import Loop, Machine
-from icl_core.drive.probes import Breakaway, OffsetStep
-from icl_core.drive.trace import Trace
+from icl_core.drive.commissioning.probes import Breakaway, OffsetStep
+from icl_core.drive.safety.machine import Loop, Machine
+from icl_core.drive.streaming.events import Channel
+from icl_core.drive.streaming.trace import Trace
 from icl_core.signals import Array
 
 LAGS_S = np.geomspace(1e-4, 0.05, 80)

@@ -1,9 +1,9 @@
 """The chip's own alarms: supply, temperature, gate driver, sensor, switches and heartbeat."""
 
-from icl_core.drive.axis import Axis
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHORT_HEARTBEAT_S
-from icl_core.drive.parameters import AP, GP, is_set
+from icl_core.drive.safety.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHORT_HEARTBEAT_S
+from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.parameters import AP, GP, is_set
 
 ERRORS, STATUS = AP.GENERAL_ERROR_FLAGS, AP.GENERAL_STATUS_FLAGS
 OUR_HEARTBEATS_MS = [round(1e3 * timeout_s) for timeout_s in (HEARTBEAT_S, SHORT_HEARTBEAT_S, PATIENT_HEARTBEAT_S)]

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from icl_core.drive.units import ChipGains, ChipScale
+from icl_core.drive.tmc9660.units import ChipGains, ChipScale
 from icl_core.errors import InputError
 
 MotorType = Literal["bldc", "stepper", "dc"]

@@ -2,9 +2,9 @@
 
 import math
 
-from icl_core.drive.axis import Axis
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.machine import Loop, Machine
+from icl_core.drive.safety.machine import Loop, Machine
+from icl_core.drive.tmc9660.axis import Axis
 
 GAIN_PER_S = 1.2  # slow enough that the room to stop in never reaches past the goal
 COASTING_SHARE = 0.3

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl_core.drive import health
-from icl_core.drive.axis import Axis
+from icl_core.drive.commissioning.probes import LAST_PULSE, SENSOR_REVERSED, Breakaway, clear_motion_rad
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.power import energized, short_heartbeat
-from icl_core.drive.probes import LAST_PULSE, SENSOR_REVERSED, Breakaway, clear_motion_rad
-from icl_core.drive.stop import BRAKE_S
+from icl_core.drive.safety.stop import BRAKE_S
+from icl_core.drive.tmc9660 import health
+from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.power import energized, short_heartbeat
 from icl_core.errors import DriveError
 
 TEST_SHARE = 0.5  # of the current limit, on top of the weight

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from icl_core.drive import brake, estimates, probes
-from icl_core.drive.axis import Axis
+from icl_core.drive.commissioning import brake, estimates, probes
+from icl_core.drive.commissioning.probes import Breakaway
+from icl_core.drive.commissioning.report import CheckReport, LinkTiming
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.events import Chunk
-from icl_core.drive.guard import TravelGuard
-from icl_core.drive.machine import STALE_S, Loop, Machine
-from icl_core.drive.plan import Plan
-from icl_core.drive.power import CURRENT_SHARE, energized
-from icl_core.drive.probes import Breakaway
-from icl_core.drive.report import CheckReport, LinkTiming
-from icl_core.drive.stream import Stream
-from icl_core.drive.trace import Trace
-from icl_core.drive.units import MAX_OFFSET_A
+from icl_core.drive.safety.guard import TravelGuard
+from icl_core.drive.safety.machine import STALE_S, Loop, Machine
+from icl_core.drive.safety.plan import Plan
+from icl_core.drive.streaming.events import Chunk
+from icl_core.drive.streaming.stream import Stream
+from icl_core.drive.streaming.trace import Trace
+from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.power import CURRENT_SHARE, energized
+from icl_core.drive.tmc9660.units import MAX_OFFSET_A
 from icl_core.errors import DriveError
 from icl_core.jobs import Progress
 from icl_core.signals import PiGains

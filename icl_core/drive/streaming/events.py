@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
-from icl_core.drive.report import LinkTiming
-from icl_core.drive.setup import DriveInfo
+from icl_core.drive.commissioning.report import LinkTiming
+from icl_core.drive.tmc9660.setup import DriveInfo
 from icl_core.jobs import Progress
 
 

@@ -1,10 +1,19 @@
 """Read a chip's set-up, judge it, and turn the user's corrections into parameter values."""
 
-from icl_core.drive.link import Link
-from icl_core.drive.parameters import ALIGNED, AP, FULL_VOLTAGE, GAINS, OPEN_LOOP_MODES, Parameter, is_set, signed
-from icl_core.drive.ports import BOARDS, Identity
-from icl_core.drive.setup import SENSOR_NAMES, DriveInfo, MotorType, Sensor, Setup
-from icl_core.drive.units import ChipGains, ChipScale
+from icl_core.drive.tmc9660.link import Link
+from icl_core.drive.tmc9660.parameters import (
+    ALIGNED,
+    AP,
+    FULL_VOLTAGE,
+    GAINS,
+    OPEN_LOOP_MODES,
+    Parameter,
+    is_set,
+    signed,
+)
+from icl_core.drive.tmc9660.ports import BOARDS, Identity
+from icl_core.drive.tmc9660.setup import SENSOR_NAMES, DriveInfo, MotorType, Sensor, Setup
+from icl_core.drive.tmc9660.units import ChipGains, ChipScale
 from icl_core.errors import InputError
 from icl_core.signals.units import chip_speed_per_rad_s
 

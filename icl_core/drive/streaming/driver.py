@@ -5,22 +5,22 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Concatenate, ParamSpec, TypeVar
 
-from icl_core.drive import health, power
-from icl_core.drive.axis import Axis
+from icl_core.drive.commissioning.probes import time_link
 from icl_core.drive.errors import LinkError, NotConnected, Refused, RunAborted
-from icl_core.drive.events import Watcher
-from icl_core.drive.homing import Homing
-from icl_core.drive.link import Clock, Frame, Link, Port
-from icl_core.drive.machine import Loop, Machine
-from icl_core.drive.parameters import AP, GAINS, GP, OFF, OPEN_LOOP_MODES, Opcode
-from icl_core.drive.plan import Plan
-from icl_core.drive.ports import IN_BOOTLOADER, identify
-from icl_core.drive.probes import time_link
-from icl_core.drive.readback import corrections, read_info
-from icl_core.drive.settings import Settings
-from icl_core.drive.setup import Setup
-from icl_core.drive.stop import switch_off
-from icl_core.drive.stream import Stream
+from icl_core.drive.safety.machine import Loop, Machine
+from icl_core.drive.safety.plan import Plan
+from icl_core.drive.safety.stop import switch_off
+from icl_core.drive.streaming.events import Watcher
+from icl_core.drive.streaming.homing import Homing
+from icl_core.drive.streaming.stream import Stream
+from icl_core.drive.tmc9660 import health, power
+from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.link import Clock, Frame, Link, Port
+from icl_core.drive.tmc9660.parameters import AP, GAINS, GP, OFF, OPEN_LOOP_MODES, Opcode
+from icl_core.drive.tmc9660.ports import IN_BOOTLOADER, identify
+from icl_core.drive.tmc9660.readback import corrections, read_info
+from icl_core.drive.tmc9660.settings import Settings
+from icl_core.drive.tmc9660.setup import Setup
 from icl_core.errors import DriveError
 from icl_core.signals import Limits
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from icl_core.drive.errors import NO_LIMITS, RunAborted, RunStopped
-from icl_core.drive.events import Status, Watcher
-from icl_core.drive.link import Link
-from icl_core.drive.parameters import AP, FULL_VOLTAGE, Parameter, signed, to_celsius
-from icl_core.drive.settings import Settings
-from icl_core.drive.setup import DriveInfo
+from icl_core.drive.streaming.events import Status, Watcher
+from icl_core.drive.tmc9660.link import Link
+from icl_core.drive.tmc9660.parameters import AP, FULL_VOLTAGE, Parameter, signed, to_celsius
+from icl_core.drive.tmc9660.settings import Settings
+from icl_core.drive.tmc9660.setup import DriveInfo
 from icl_core.errors import DriveError
 from icl_core.signals import Limits
 from icl_core.signals.units import RPM

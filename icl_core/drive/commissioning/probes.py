@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl_core.drive import health
-from icl_core.drive.axis import Axis
+from icl_core.drive.commissioning.report import LinkTiming
 from icl_core.drive.errors import Refused, RunAborted
-from icl_core.drive.machine import Loop
-from icl_core.drive.parameters import AP, is_set
-from icl_core.drive.power import energized, short_heartbeat
-from icl_core.drive.ramdebug import StepRecorder
-from icl_core.drive.report import LinkTiming
+from icl_core.drive.safety.machine import Loop
+from icl_core.drive.tmc9660 import health
+from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.parameters import AP, is_set
+from icl_core.drive.tmc9660.power import energized, short_heartbeat
+from icl_core.drive.tmc9660.ramdebug import StepRecorder
 from icl_core.errors import DriveError
 from icl_core.signals import Array
 

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from icl_core.drive import health
-from icl_core.drive.axis import Axis
 from icl_core.drive.errors import LinkError, Refused, RunAborted
-from icl_core.drive.machine import HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop
-from icl_core.drive.parameters import AP, GP, OFF, is_set
+from icl_core.drive.safety.machine import HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop
+from icl_core.drive.tmc9660 import health
+from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.parameters import AP, GP, OFF, is_set
 from icl_core.errors import DriveError
 
 # After these the loop can still be trusted. Any other fault switches off at once.

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from icl_core.drive.commissioning.sweep import SPEED_SHARE, highest_chirp_hz
 from icl_core.drive.errors import GainsUnusable
-from icl_core.drive.machine import Machine
-from icl_core.drive.setup import describe_gains
-from icl_core.drive.sweep import SPEED_SHARE, highest_chirp_hz
-from icl_core.drive.units import ChipScale
+from icl_core.drive.safety.machine import Machine
+from icl_core.drive.tmc9660.setup import describe_gains
+from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.signals import Limits, PiGains
 
 COMMANDS_PER_TICK = 4

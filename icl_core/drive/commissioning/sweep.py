@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from icl_core.drive.machine import Loop, Machine
-from icl_core.drive.plan import plan_move, travel_margin_rad
+from icl_core.drive.safety.machine import Loop, Machine
+from icl_core.drive.safety.plan import plan_move, travel_margin_rad
 from icl_core.errors import InputError
 from icl_core.signals import Array, FeedforwardTable, Limits, Profile
 from icl_core.signals.chirp import ChirpOptions, chirp

@@ -15,14 +15,14 @@ from dataclasses import replace
 from queue import Empty, SimpleQueue
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
-from icl_core.drive.driver import Driver
+from icl_core.drive.commissioning.report import LinkTiming
 from icl_core.drive.errors import STOPPED, RunAborted, RunStopped
-from icl_core.drive.events import Event, Status
-from icl_core.drive.link import Clock, Port, WallClock
-from icl_core.drive.machine import HEARTBEAT_S
-from icl_core.drive.ports import lasting_name, open_port
-from icl_core.drive.report import LinkTiming
-from icl_core.drive.setup import DriveInfo
+from icl_core.drive.safety.machine import HEARTBEAT_S
+from icl_core.drive.streaming.driver import Driver
+from icl_core.drive.streaming.events import Event, Status
+from icl_core.drive.tmc9660.link import Clock, Port, WallClock
+from icl_core.drive.tmc9660.ports import lasting_name, open_port
+from icl_core.drive.tmc9660.setup import DriveInfo
 from icl_core.errors import DriveError, IclError
 from icl_core.spawn import hurry, spawn
 

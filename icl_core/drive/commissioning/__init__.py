@@ -1,0 +1,1 @@
+"""The check before the first run, and its probes."""

@@ -1,0 +1,1 @@
+"""Guards, previews and the choice of stop."""

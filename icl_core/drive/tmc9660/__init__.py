@@ -1,0 +1,1 @@
+"""All that knows a parameter's number: the link, read-back, units, flags and RAMDebug."""
