@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from icl_core.files.project import Project
+from icl_core.files.project.archive import Project
 from icl_core.signals import Capture, FeedforwardTable, PiGains, Profile
 from icl_core.signals.chirp import ChirpOptions
 from icl_core.signals.methods import Run

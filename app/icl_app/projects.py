@@ -14,8 +14,8 @@ from icl_app.widgets.basics import Banner
 from icl_app.workbench import Activity, Workbench
 from icl_app.workers import Task, ignore
 from icl_core.errors import IclError
-from icl_core.files.project import SUFFIX, Project, load_project, save_project
-from icl_core.files.recovery import Abandoned, abandoned
+from icl_core.files.project.archive import SUFFIX, Project, load_project, save_project
+from icl_core.files.project.recovery import Abandoned, abandoned
 from icl_core.jobs import Progress
 
 T = TypeVar("T")

@@ -21,7 +21,7 @@ from icl_app.widgets.status_strip import StatusStrip
 from icl_app.widgets.welcome import Welcome
 from icl_app.workbench import Workbench
 from icl_core.errors import Cancelled, IclError
-from icl_core.files.project import SUFFIX
+from icl_core.files.project.archive import SUFFIX
 
 FRAME_MS, IDLE_FRAME_MS = 25, 200
 SIZE, SMALLEST = (1366, 768), (1100, 620)

@@ -14,7 +14,7 @@ from icl_app.settings import Settings
 from icl_app.units import Units
 from icl_app.workers import Task, Worker
 from icl_core.errors import IclError
-from icl_core.files.recovery import Abandoned, Autosave
+from icl_core.files.project.recovery import Abandoned, Autosave
 from icl_core.jobs import Job, Progress
 from icl_core.signals import PiGains
 from icl_core.signals.moves import MOVES

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from icl_core.files.plots import save_comparison
+from icl_core.files.export.plots import save_comparison
 from icl_core.jobs import SILENT, Job
 from icl_core.model.backbone import Backbone
 from icl_core.model.motor.network import MotorConfig, MotorModel

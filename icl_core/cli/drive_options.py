@@ -91,7 +91,7 @@ class DriveOptions:
     @contextmanager
     def connected(self, job: Job, *, moves: bool = False) -> Iterator["Session"]:
         """With the set-up corrected. If it `moves`, the limits are applied too, and count from where the axis is."""
-        from icl_core.files.save import check_output
+        from icl_core.files.export.save import check_output
 
         if self.diagnostics:
             check_output(self.diagnostics, suffixes=[".zip"])

@@ -105,7 +105,7 @@ def target_import_options(command: Command) -> Command:
 
 
 def load_target(path: Path, target_options: "ImportOptions") -> "Profile":
-    from icl_core.files.load import load_profile
+    from icl_core.files.read.load import load_profile
 
     with naming_flags(TARGET):
         return load_profile(path, target_options)
@@ -113,8 +113,8 @@ def load_target(path: Path, target_options: "ImportOptions") -> "Profile":
 
 def load_saved_table(path: Path) -> "FeedforwardTable":
     """A table needs no flags, as icltune wrote it."""
-    from icl_core.files.load import load_table
     from icl_core.files.options import Unsettled
+    from icl_core.files.read.load import load_table
 
     try:
         return load_table(path)

@@ -29,7 +29,7 @@ tuned_option = click.option("--tuned", is_flag=True, help="Tune the PI first, an
 
 
 def load_prompts(paths: Sequence[Path], options: "ImportOptions") -> list["Capture"]:
-    from icl_core.files.load import load_capture
+    from icl_core.files.read.load import load_capture
 
     return [load_capture(path, options) for path in paths]
 

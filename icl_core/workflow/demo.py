@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from icl_core.errors import InputError
-from icl_core.files.load import load_capture
-from icl_core.files.save import save_capture, save_profile, save_table
+from icl_core.files.export.save import save_capture, save_profile, save_table
+from icl_core.files.read.load import load_capture
 from icl_core.jobs import SILENT, Job
 from icl_core.signals.grade import Grade, grade
 from icl_core.workflow.compare import DEFAULT_METHODS, Comparison, compare

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from icl_core.errors import InputError
-from icl_core.files.project import SUFFIX, Project, load_project, save_project
+from icl_core.files.project.archive import SUFFIX, Project, load_project, save_project
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import Array, Capture, Limits, PiGains, Profile
 from icl_core.signals.moves import RATE_HZ, REST_S, SPEED_SHARE, TRAVEL_SHARE

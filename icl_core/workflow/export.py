@@ -8,12 +8,12 @@ from typing import Any
 
 from icl_core.drive.tmc9660.units import MAX_OFFSET_A, ChipScale, limits_from_notes
 from icl_core.errors import InputError
-from icl_core.files.firmware import beyond_limits, save_header, save_script
-from icl_core.files.integer_table import STAIRCASE, IntegerTable, at_rate, is_staircase
-from icl_core.files.load import FLIPPED, IMPORT_NOTICE
+from icl_core.files.export.firmware import beyond_limits, save_header, save_script
+from icl_core.files.export.integer_table import STAIRCASE, IntegerTable, at_rate, is_staircase
+from icl_core.files.export.rendering import c_prefix, write_template
+from icl_core.files.export.save import check_output, save_table
+from icl_core.files.read.load import FLIPPED, IMPORT_NOTICE
 from icl_core.files.reading import PathLike
-from icl_core.files.rendering import c_prefix, write_template
-from icl_core.files.save import check_output, save_table
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.profile import CORNER_LIST_RATE_HZ
 from icl_core.storage import replacing

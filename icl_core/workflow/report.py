@@ -7,9 +7,9 @@ import numpy as np
 from icl_core.control.metrics import Spread, score
 from icl_core.drive.tmc9660.setup import describe_gains
 from icl_core.drive.tmc9660.units import ChipScale, Notes
-from icl_core.files import plots
+from icl_core.files.export import plots
+from icl_core.files.export.report import Section, save_report
 from icl_core.files.reading import PathLike
-from icl_core.files.report import Section, save_report
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains
 from icl_core.signals.grade import grade
 from icl_core.signals.methods import label

@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 
 from icl_core.errors import InputError
-from icl_core.files.save import save_capture
+from icl_core.files.export.save import save_capture
 from icl_core.signals.methods import Run
 
 PLOT = "compare.png"
@@ -33,7 +33,7 @@ def run_saver(folder: Path | None) -> Callable[[Run], None]:
 
 def save_plot(folder: Path, runs: Iterable[Run], title: str = "") -> Path:
     """Plot the last run of each method."""
-    from icl_core.files.plots import save_comparison
+    from icl_core.files.export.plots import save_comparison
 
     save_comparison(folder / PLOT, {run.method: run.capture for run in runs}, title)
     return folder / PLOT

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from icl_core.control.metrics import measure
 from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.errors import InputError
-from icl_core.files.integer_table import IntegerTable, at_rate
+from icl_core.files.export.integer_table import IntegerTable, at_rate
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import Capture, FeedforwardTable, PiGains
 from icl_core.workflow.caution import try_gently

@@ -7,8 +7,8 @@ from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QMessageBox
 
-from icl_core.files.project import Project, load_project, save_project
-from icl_core.files.recovery import abandoned
+from icl_core.files.project.archive import Project, load_project, save_project
+from icl_core.files.project.recovery import abandoned
 
 Button = QMessageBox.StandardButton
 

@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from icl_core.emulator import Board, Fault
-from icl_core.files.recovery import abandoned
+from icl_core.files.project.recovery import abandoned
 
 
 def test_a_real_drive_moves_only_after_limits_origin_and_a_click(user, plug_in):

@@ -6,7 +6,7 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from icl_app.widgets.number import NumberField
-from icl_core.files.load import load_table
+from icl_core.files.read.load import load_table
 from icl_core.signals.moves import MOVES
 from icl_core.signals.units import RPM
 

@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMessageBox, QSpinBox
 
 from icl_app import theme
-from icl_core.files.load import load_table
+from icl_core.files.read.load import load_table
 from icl_core.signals.methods import colour
 from icl_core.workflow import models
 from icl_core.workflow.export import FORMATS

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from icl_core.cli.main import cli
 from icl_core.emulator import Emulator, Fault
-from icl_core.files.load import load_capture
+from icl_core.files.read.load import load_capture
 
 LIMITS = ["--max-speed", "600rpm", "--max-current", "2A", "--travel", "unlimited"]
 

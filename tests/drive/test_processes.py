@@ -11,7 +11,7 @@ import pytest
 
 from icl_core.drive.errors import RunAborted, RunStopped
 from icl_core.emulator import served
-from icl_core.files.load import load_capture
+from icl_core.files.read.load import load_capture
 from icl_core.jobs import Job
 from icl_core.sim.rigs import RIGS
 from icl_core.workflow.session import connect

@@ -12,8 +12,8 @@ import pytest
 from click.testing import CliRunner
 
 from icl_core.cli.main import cli
-from icl_core.files.load import load_table
-from icl_core.files.save import save_capture, save_profile, save_table
+from icl_core.files.export.save import save_capture, save_profile, save_table
+from icl_core.files.read.load import load_table
 from icl_core.signals import Capture
 from icl_core.signals.moves import Ramp
 from icl_core.workflow.export import FORMATS, export

@@ -9,8 +9,8 @@ import openpyxl
 import pytest
 
 from icl_core.errors import InputError
-from icl_core.files.load import load_capture, load_profile
-from icl_core.files.project import load_project
+from icl_core.files.project.archive import load_project
+from icl_core.files.read.load import load_capture, load_profile
 
 ROUNDS = int(os.environ.get("ICLTUNE_FUZZ", 60))
 TOKENS = [b",", b";", b"\n", b"\r", b'"', b"\x00", b"#", b"nan", b"-", b"1e999", b"1e308", b"\xff\xfe", b"[", b"null"]

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icl_core.errors import InputError
-from icl_core.files.integer_table import at_rate
+from icl_core.files.export.integer_table import at_rate
 from icl_core.signals import FeedforwardTable
 from icl_core.signals.moves import Ramp
 from icl_core.workflow.export import export, export_coefficients, quantised, recorded_scale

@@ -11,10 +11,10 @@ from scipy.io import savemat
 
 from icl_core.errors import InputError
 from icl_core.files import reading
-from icl_core.files.load import load_capture, load_profile, load_table
-from icl_core.files.log import read_log
+from icl_core.files.export.save import save_capture
 from icl_core.files.options import ImportNotice, Unsettled
-from icl_core.files.save import save_capture
+from icl_core.files.read.load import load_capture, load_profile, load_table
+from icl_core.files.read.log import read_log
 
 RPM = math.tau / 60
 HEADER = "time_s,velocity_rad_s,iq_a\n"

@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from icl_core.errors import InputError
-from icl_core.files.load import load_capture, load_profile, load_table
-from icl_core.files.project import Project, load_project, save_project
-from icl_core.files.recovery import Autosave, abandoned
-from icl_core.files.save import DATA_SUFFIXES, save_capture, save_profile, save_table
+from icl_core.files.export.save import DATA_SUFFIXES, save_capture, save_profile, save_table
+from icl_core.files.project.archive import Project, load_project, save_project
+from icl_core.files.project.recovery import Autosave, abandoned
+from icl_core.files.read.load import load_capture, load_profile, load_table
 from icl_core.signals import Capture, Limits, PiGains, Profile
 from icl_core.signals.methods import Run
 from icl_core.signals.moves import MOVES, Ramp, preset
@@ -162,7 +162,7 @@ def test_work_is_recovered_after_a_crash_but_not_from_a_living_app(tmp_path, pro
     living = Autosave()
     living.save(project)
     crash = (
-        "import os, sys; from icl_core.files.project import Project; from icl_core.files.recovery import Autosave\n"
+        "import os, sys; from icl_core.files.project.archive import Project; from icl_core.files.project.recovery import Autosave\n"
         "kept = Autosave(); kept.save(Project(notes='unsaved'), sys.argv[1]); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", crash, tmp_path / "mine.icltune"], check=False).returncode == 9

@@ -17,10 +17,10 @@ from icl_app.widgets.plot import Plot
 from icl_app.widgets.plot_row import Trace
 from icl_app.widgets.tracking import current_axis
 from icl_core.errors import InputError
-from icl_core.files.columns import Log
-from icl_core.files.load import capture_from, profile_from, settle
-from icl_core.files.log import read_log
 from icl_core.files.options import ImportOptions, Question, Unsettled
+from icl_core.files.read.columns import Log
+from icl_core.files.read.load import capture_from, profile_from, settle
+from icl_core.files.read.log import read_log
 from icl_core.signals import Capture, Profile, units
 from icl_core.signals.methods import colour
 

@@ -19,7 +19,7 @@ from icl_app.workbench import Activity, Workbench
 from icl_app.workers import Task, ignore
 from icl_core.drive.errors import RunAborted, RunStopped
 from icl_core.errors import Cancelled, DriveError, IclError, InputError
-from icl_core.files.save import check_output
+from icl_core.files.export.save import check_output
 from icl_core.jobs import Job, Progress
 from icl_core.signals import Capture
 from icl_core.signals.methods import Run

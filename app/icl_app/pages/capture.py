@@ -23,7 +23,7 @@ from icl_app.workbench import Workbench
 from icl_core.control.response import FrequencyResponse, frequency_response
 from icl_core.drive.tmc9660.setup import describe_gains
 from icl_core.errors import CaptureError, InputError
-from icl_core.files.save import save_capture
+from icl_core.files.export.save import save_capture
 from icl_core.signals import Capture, Profile
 from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
 from icl_core.signals.grade import Grade, grade

@@ -22,7 +22,7 @@ from icl_app.widgets.sidebar import StepState
 from icl_app.widgets.tracking import current_axis, show_friction
 from icl_app.workbench import Workbench
 from icl_core.errors import InputError
-from icl_core.files.integer_table import at_rate
+from icl_core.files.export.integer_table import at_rate
 from icl_core.jobs import Job
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
 from icl_core.signals.methods import Run, colour

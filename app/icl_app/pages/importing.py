@@ -7,8 +7,8 @@ from typing import Any
 from icl_app.dialogs.files import ask_open
 from icl_app.dialogs.importer import ImportDialog, Kind, Reading, read
 from icl_app.pages.base import Page
-from icl_core.files.log import LOG_SUFFIXES
 from icl_core.files.options import ImportOptions
+from icl_core.files.read.log import LOG_SUFFIXES
 from icl_core.jobs import Job
 
 

@@ -10,8 +10,8 @@ from icl_core.bench.speed.stopwatch import Cost, Stopwatch
 from icl_core.bench.speed.workload import RIG, Workload, workload
 from icl_core.control.pi import design_pi
 from icl_core.errors import InputError
-from icl_core.files.load import load_capture
-from icl_core.files.project import Project, load_project, save_project
+from icl_core.files.project.archive import Project, load_project, save_project
+from icl_core.files.read.load import load_capture
 from icl_core.jobs import Job
 from icl_core.model.generic.predict import predict_response
 from icl_core.signals.chirp import ChirpOptions

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import signal
 
-from icl_core.files.save import save_capture, save_profile, save_table
+from icl_core.files.export.save import save_capture, save_profile, save_table
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
 from icl_core.signals.chirp import ChirpOptions
 from icl_core.sim import excitation

@@ -23,7 +23,7 @@ from icl_core.cli.output import json_option, print_json, terminal_job
 def command(out: Path, paper: bool, as_json: bool, drive: DriveOptions, **sweep: float | None) -> None:
     """Check the drive, then record a velocity chirp under its PI gains. The motor moves."""
     from icl_core.drive.errors import RunAborted, RunStopped
-    from icl_core.files.save import check_output, save_capture
+    from icl_core.files.export.save import check_output, save_capture
     from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
 
     require_drive(drive)

@@ -42,7 +42,7 @@ def command(
     options: "ImportOptions",
 ) -> None:
     """Write a saved TABLE in another format, or the machine's coefficients. Import options apply to --prompt."""
-    from icl_core.files.load import load_capture
+    from icl_core.files.read.load import load_capture
     from icl_core.workflow.export import export, export_coefficients
     from icl_core.workflow.models import resolve_model
     from icl_core.workflow.predict import identify
@@ -85,7 +85,7 @@ def _gains(text: str) -> "PiGains":
 
 
 def _by_method(paths: tuple[Path, ...]) -> dict[str, list["Capture"]]:
-    from icl_core.files.load import load_capture
+    from icl_core.files.read.load import load_capture
 
     runs: dict[str, list[Capture]] = {}
     for path in paths:

@@ -35,8 +35,8 @@ def command(
     options: "ImportOptions",
 ) -> None:
     """Adapt one layer of the model to your machines. An example is an untuned chirp and a well-tuned run."""
-    from icl_core.files.load import load_capture
-    from icl_core.files.save import check_output
+    from icl_core.files.export.save import check_output
+    from icl_core.files.read.load import load_capture
     from icl_core.workflow.examples import Example, list_examples, load_example
     from icl_core.workflow.models import MODELS
 

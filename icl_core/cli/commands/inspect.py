@@ -10,8 +10,8 @@ from icl_core.cli.output import json_option, print_json, print_table
 from icl_core.errors import InputError
 
 if TYPE_CHECKING:
-    from icl_core.files.columns import Log
     from icl_core.files.options import ImportOptions
+    from icl_core.files.read.columns import Log
 
 
 @click.command()
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 @json_option
 def command(file: Path, options: "ImportOptions", as_json: bool) -> None:
     """Show a log's columns, and whether it loads as a capture and as a move."""
-    from icl_core.files.load import capture_from, profile_from
-    from icl_core.files.log import read_log
+    from icl_core.files.read.load import capture_from, profile_from
+    from icl_core.files.read.log import read_log
 
     log = read_log(file, sheet=options.sheet, decimal=options.decimal)
     columns = _columns(log, options)
@@ -47,7 +47,7 @@ def command(file: Path, options: "ImportOptions", as_json: bool) -> None:
 def _columns(log: "Log", options: "ImportOptions") -> list[dict[str, Any]]:
     import numpy as np
 
-    from icl_core.files.settle import settle
+    from icl_core.files.read.column_roles import settle
 
     settled, _ = settle(log, options)
     chosen = {role: getattr(settled, f"{role}_column") for role in ("time", "velocity", "position", "current")}

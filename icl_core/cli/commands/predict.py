@@ -53,10 +53,10 @@ def command(
     target_options: "ImportOptions",
 ) -> None:
     """Predict the feedforward current for a move, from a capture of the machine."""
-    from icl_core.files.load import load_capture
+    from icl_core.files.export.save import check_output
     from icl_core.files.options import ImportOptions
+    from icl_core.files.read.load import load_capture
     from icl_core.files.reading import naming
-    from icl_core.files.save import check_output
     from icl_core.workflow.doubts import doubts
     from icl_core.workflow.export import FORMATS, export, move_for
     from icl_core.workflow.models import resolve_model

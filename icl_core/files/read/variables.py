@@ -13,8 +13,8 @@ import numpy as np
 
 from icl_core.errors import InputError
 from icl_core.files.about import VERSION, About, validated
-from icl_core.files.columns import Column, Log
-from icl_core.files.headings import split_unit
+from icl_core.files.read.columns import Column, Log
+from icl_core.files.read.headings import split_unit
 from icl_core.files.reading import check_size, open_archive
 from icl_core.signals import Array
 from icl_core.spawn import spawn

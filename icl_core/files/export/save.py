@@ -9,8 +9,8 @@ import numpy as np
 
 from icl_core.errors import InputError
 from icl_core.files.about import About
+from icl_core.files.read.variables import ABOUT
 from icl_core.files.reading import PathLike
-from icl_core.files.variables import ABOUT
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
 from icl_core.storage import replacing
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from icl_core.files.export.save import check_output
 from icl_core.files.reading import PathLike
-from icl_core.files.save import check_output
 from icl_core.signals import Capture, FeedforwardTable
 from icl_core.signals.arrays import Array, rms
 from icl_core.signals.methods import colour, label

@@ -10,10 +10,10 @@ import polars as pl
 from python_calamine import CalamineWorkbook
 
 from icl_core.errors import InputError
-from icl_core.files.cells import log_from_cells
-from icl_core.files.columns import Log
-from icl_core.files.layout import HEAD_ROWS, find_layout
 from icl_core.files.options import DecimalMark, Question, Unsettled
+from icl_core.files.read.cells import log_from_cells
+from icl_core.files.read.columns import Log
+from icl_core.files.read.layout import HEAD_ROWS, find_layout
 from icl_core.files.reading import check_size, open_archive
 
 _EXTENT = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')

@@ -8,8 +8,8 @@ from datetime import date
 
 from matplotlib.figure import Figure
 
+from icl_core.files.export.rendering import write_template
 from icl_core.files.reading import PathLike
-from icl_core.files.rendering import write_template
 
 
 @dataclass(frozen=True)

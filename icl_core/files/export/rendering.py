@@ -45,7 +45,7 @@ def _wrapped(values: Iterable[object]) -> str:
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("icl_core.files"),
+        loader=jinja2.PackageLoader("icl_core.files.export"),
         autoescape=jinja2.select_autoescape(["html.jinja"]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

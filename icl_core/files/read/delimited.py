@@ -11,10 +11,10 @@ import charset_normalizer
 import polars as pl
 
 from icl_core.errors import InputError
-from icl_core.files.cells import log_from_cells
-from icl_core.files.columns import Log
-from icl_core.files.layout import HEAD_ROWS, Layout, find_layout
 from icl_core.files.options import DecimalMark
+from icl_core.files.read.cells import log_from_cells
+from icl_core.files.read.columns import Log
+from icl_core.files.read.layout import HEAD_ROWS, Layout, find_layout
 from icl_core.files.reading import MAX_COLUMNS, check_size
 from icl_core.signals.profile import MAX_ROWS
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from icl_core.files.headings import agreed_unit, split_unit, unit_alone
+from icl_core.files.read.headings import agreed_unit, split_unit, unit_alone
 
 HEAD_ROWS = 600  # the numbers must start within these
 MAX_LABEL = 200

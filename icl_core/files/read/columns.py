@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from icl_core.errors import InputError
 from icl_core.files.about import About
-from icl_core.files.headings import split_unit
+from icl_core.files.read.headings import split_unit
 from icl_core.signals import Array
 
 LISTED = 8  # columns named in one message

@@ -13,8 +13,8 @@ from pydantic_core import from_json
 
 from icl_core.errors import InputError
 from icl_core.files.about import About, validated
+from icl_core.files.export.save import check_output, columns_of
 from icl_core.files.reading import PathLike, check_size, open_archive, reading
-from icl_core.files.save import check_output, columns_of
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.methods import Run
 from icl_core.signals.moves import MOVES, Move

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from icl_core.errors import InputError
-from icl_core.files.columns import Column, Log, listing
-from icl_core.files.headings import EITHER, Role, is_effort_unit, is_electrical, is_unit, role_of
 from icl_core.files.options import ImportOptions, Question
+from icl_core.files.read.columns import Column, Log, listing
+from icl_core.files.read.headings import EITHER, Role, is_effort_unit, is_electrical, is_unit, role_of
 from icl_core.files.reading import naming
 from icl_core.signals import units
 

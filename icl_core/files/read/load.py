@@ -9,12 +9,12 @@ import numpy as np
 
 from icl_core.errors import CaptureError, InputError
 from icl_core.files.about import About
-from icl_core.files.columns import Column, Log
-from icl_core.files.headings import Role, is_electrical
-from icl_core.files.log import read_log
 from icl_core.files.options import ImportNotice, ImportOptions, Question, Unsettled
+from icl_core.files.read.column_roles import Kind, candidates, settle
+from icl_core.files.read.columns import Column, Log
+from icl_core.files.read.headings import Role, is_electrical
+from icl_core.files.read.log import read_log
 from icl_core.files.reading import PathLike, naming
-from icl_core.files.settle import Kind, candidates, settle
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile, units
 from icl_core.signals.arrays import typical_period_s
 

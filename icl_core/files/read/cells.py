@@ -8,9 +8,9 @@ import polars as pl
 
 from icl_core.errors import InputError
 from icl_core.files.about import HEADING, About
-from icl_core.files.columns import Column, Log
-from icl_core.files.layout import CLOCK, COMMENT, FORMULA_ERROR, PADDING, Layout
 from icl_core.files.options import DecimalMark, Question, Unsettled
+from icl_core.files.read.columns import Column, Log
+from icl_core.files.read.layout import CLOCK, COMMENT, FORMULA_ERROR, PADDING, Layout
 from icl_core.files.reading import check_size
 from icl_core.signals import Array
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from icl_core.files.project import SUFFIX, Project, load_project, save_project
+from icl_core.files.project.archive import SUFFIX, Project, load_project, save_project
 from icl_core.storage import data_dir, replacing
 
 

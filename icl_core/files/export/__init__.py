@@ -1,0 +1,1 @@
+"""Signals, firmware, plots and reports as files."""
