@@ -1,5 +1,4 @@
 from .control.pi import design_pi as design_pi
-from .control.response import frequency_response as frequency_response
 from .drive.errors import RunAborted as RunAborted
 from .drive.errors import RunStopped as RunStopped
 from .drive.tmc9660.setup import Setup as Setup
@@ -16,7 +15,13 @@ from .files.project.archive import save_project as save_project
 from .files.read.load import load_capture as load_capture
 from .files.read.load import load_profile as load_profile
 from .files.read.load import load_table as load_table
+from .identification.grade import grade as grade
+from .identification.response import frequency_response as frequency_response
 from .jobs import Job as Job
+from .library.models import active_model as active_model
+from .library.models import go_back as go_back
+from .library.models import list_models as list_models
+from .library.models import use_model as use_model
 from .model.generic.predict import predict_response as predict_response
 from .signals import Capture as Capture
 from .signals import FeedforwardTable as FeedforwardTable
@@ -25,7 +30,6 @@ from .signals import PiGains as PiGains
 from .signals import Profile as Profile
 from .signals.chirp import PAPER_CHIRP as PAPER_CHIRP
 from .signals.chirp import ChirpOptions as ChirpOptions
-from .signals.grade import grade as grade
 from .signals.moves import Points as Points
 from .signals.moves import Ramp as Ramp
 from .signals.moves import SCurve as SCurve
@@ -42,10 +46,6 @@ from .workflow.export import export as export
 from .workflow.export import export_coefficients as export_coefficients
 from .workflow.finetune import finetune as finetune
 from .workflow.finetune import keep as keep
-from .workflow.models import active_model as active_model
-from .workflow.models import go_back as go_back
-from .workflow.models import list_models as list_models
-from .workflow.models import use_model as use_model
 from .workflow.predict import Identification as Identification
 from .workflow.predict import identify as identify
 from .workflow.predict import predict as predict

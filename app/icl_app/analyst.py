@@ -16,9 +16,9 @@ from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.moves import MOVES, Move, preset
 
 if TYPE_CHECKING:
+    from icl_core.identification.trust import Uncovered
     from icl_core.workflow.predict import Identification
     from icl_core.workflow.session import Session
-    from icl_core.workflow.trust import Uncovered
 
 T = TypeVar("T")
 PREVIEW_RATE_HZ = 500.0
@@ -46,7 +46,7 @@ class Prediction:
 
 
 def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | None) -> Analysis:
-    from icl_core.workflow.coverage import covered, covered_points
+    from icl_core.workflow.default_moves import covered, covered_points
     from icl_core.workflow.predict import identify
     from icl_core.workflow.simulated import identified_player
 

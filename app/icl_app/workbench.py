@@ -16,9 +16,9 @@ from icl_app.workers import Task, Worker
 from icl_core.errors import IclError
 from icl_core.files.project.recovery import Abandoned, Autosave
 from icl_core.jobs import Job, Progress
+from icl_core.library import models
 from icl_core.signals import PiGains
 from icl_core.signals.moves import MOVES
-from icl_core.workflow import models
 
 if TYPE_CHECKING:
     from icl_core.workflow.session import Session

@@ -18,7 +18,7 @@ from icl_core.sim.loop import simulate, tracking_rmse_rad_s
 from icl_core.sim.rig import Rig, Sensors
 from icl_core.sim.rigs import RIGS
 from icl_core.workflow.compare import compare
-from icl_core.workflow.coverage import covered_move
+from icl_core.workflow.default_moves import covered_move
 from icl_core.workflow.predict import identify
 from icl_core.workflow.refine import refine
 from icl_core.workflow.session import connect_emulated

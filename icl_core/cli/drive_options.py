@@ -116,10 +116,10 @@ class DriveOptions:
 
     def limits(self) -> "Limits":
         """The flags, on top of a saved set-up's limits or an emulated rig's."""
+        from icl_core.library.setups import saved_setup
         from icl_core.signals import Limits
         from icl_core.signals.units import Axis, parse, parse_travel
         from icl_core.sim.rigs import named_rig
-        from icl_core.workflow.session_setups import saved_setup
 
         known = saved_setup(self.setup).limits if self.setup else None
         known = known or (named_rig(self.rig or "bldc").limits if self.port is None else None)
@@ -160,7 +160,7 @@ class DriveOptions:
     def _corrected(self, found: "Setup") -> "Setup | None":
         """None if nothing is stated."""
         from icl_core.drive.tmc9660.setup import parse_shunt
-        from icl_core.workflow.session_setups import presets, saved_setup
+        from icl_core.library.setups import presets, saved_setup
 
         setup = saved_setup(self.setup).setup if self.setup else found
         if self.preset:

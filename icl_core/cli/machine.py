@@ -43,7 +43,7 @@ def captured(
     drive: DriveOptions, captures: list["Capture"], job: Job
 ) -> Iterator[tuple["Session | None", list["Capture"]]]:
     """The drive that was named, if any, and graded captures. Without a capture, one is made: if need be, emulated."""
-    from icl_core.signals.grade import grade
+    from icl_core.identification.grade import grade
 
     with drive.session(job) if drive.given or not captures else nullcontext() as session:
         if session and not captures:
@@ -58,8 +58,8 @@ def machine(
     drive: DriveOptions, prompts: list["Capture"], model: str | None, job: Job, *, simulate: bool = True
 ) -> Iterator[tuple["Player", "Identification"]]:
     """Like `captured`, with a simulation of the identified machine in place of a missing drive."""
+    from icl_core.library.models import resolve_model
     from icl_core.model.motor.network import load_motor_model
-    from icl_core.workflow.models import resolve_model
     from icl_core.workflow.predict import identify
     from icl_core.workflow.simulated import IDENTIFIED_CAVEAT, identified_player
 

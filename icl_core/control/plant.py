@@ -12,11 +12,11 @@ from itertools import product
 import numpy as np
 
 from icl_core.errors import CaptureError
+from icl_core.identification.preparation import prepare
+from icl_core.identification.prompt import Prompt
+from icl_core.identification.shape import Shape, fit_shapes
 from icl_core.model.motor.learned import LARGEST_LOAD_SHARE, coupling, inertia_a_s2_rad
-from icl_core.model.motor.shape import Shape, fit_shapes
 from icl_core.signals import Array, Capture
-from icl_core.signals.preparation import prepare
-from icl_core.signals.prompt import Prompt
 from icl_core.signals.spectrum import Complex, Spectra
 
 CHIP_FILTER_DELAY_S = 3.8e-3  # a shorter fitted delay is not trusted

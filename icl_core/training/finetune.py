@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from icl_core.identification.prompt import STEP, Prompt
 from icl_core.jobs import SILENT, Job
 from icl_core.model.codec import HOP
 from icl_core.model.motor.direct import EFFORT_GAIN, DirectPath, on_grid, speed_signal
@@ -18,10 +19,9 @@ from icl_core.model.motor.evidence import Evidence, Reading, stack
 from icl_core.model.motor.network import MotorModel
 from icl_core.model.motor.predictor import Predictor
 from icl_core.signals import FeedforwardTable, Profile
-from icl_core.signals.prompt import STEP, Prompt
 from icl_core.signals.resample import FineMove
-from icl_core.training.lessons import Lesson
 from icl_core.training.motor.labels import feature_rows, mean_square_error
+from icl_core.training.targets import Lesson
 from icl_core.training.trainer import Schedule, fit
 
 STAGE = "Finetuning"

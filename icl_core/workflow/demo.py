@@ -8,10 +8,10 @@ from pathlib import Path
 from icl_core.errors import InputError
 from icl_core.files.export.save import save_capture, save_profile, save_table
 from icl_core.files.read.load import load_capture
+from icl_core.identification.grade import Grade, grade
 from icl_core.jobs import SILENT, Job
-from icl_core.signals.grade import Grade, grade
 from icl_core.workflow.compare import DEFAULT_METHODS, Comparison, compare
-from icl_core.workflow.coverage import covered_move
+from icl_core.workflow.default_moves import covered_move
 from icl_core.workflow.predict import identify
 from icl_core.workflow.refine import Refinement, refine
 from icl_core.workflow.results import make_folder, save_plot

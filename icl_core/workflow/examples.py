@@ -10,12 +10,12 @@ import numpy as np
 from icl_core.errors import InputError
 from icl_core.files.project.archive import SUFFIX, Project, load_project, save_project
 from icl_core.jobs import SILENT, Job
+from icl_core.library.folder import Shelf
 from icl_core.signals import Array, Capture, Limits, PiGains, Profile
 from icl_core.signals.moves import RATE_HZ, REST_S, SPEED_SHARE, TRAVEL_SHARE
-from icl_core.workflow.caution import try_gently
-from icl_core.workflow.coverage import covered
+from icl_core.workflow.default_moves import covered
 from icl_core.workflow.player import Player
-from icl_core.workflow.shelf import Shelf
+from icl_core.workflow.trial_run import try_gently
 
 if TYPE_CHECKING:
     from icl_core.workflow.predict import Identification

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from icl_core.errors import InputError
 from icl_core.jobs import SILENT, Job
+from icl_core.library.models import MODELS, active_model, use_model
 from icl_core.model.checkpoint import bundled_weights, save_checkpoint
 from icl_core.model.motor.network import FINETUNE_KIND, MOTOR_KIND, MotorModel, load_motor_model
 from icl_core.model.threads import one_thread
 from icl_core.training.finetune import LAYERS, finetune_layer, tracking_error
-from icl_core.training.lessons import Lesson
+from icl_core.training.targets import Lesson
 from icl_core.workflow.examples import Example
-from icl_core.workflow.lessons import lessons_from
-from icl_core.workflow.models import MODELS, active_model, use_model
+from icl_core.workflow.finetune_targets import lessons_from
 
 EPOCHS = 20
 MOST_EPOCHS = 1000

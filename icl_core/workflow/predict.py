@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
-from icl_core.control.physics import fit_physics
 from icl_core.errors import InputError
+from icl_core.identification.physics import fit_physics
+from icl_core.identification.preparation import prepare
+from icl_core.identification.prompt import Prompt
+from icl_core.identification.trust import Coverage, Uncovered, Validation, validate
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
-from icl_core.signals.preparation import prepare
-from icl_core.signals.prompt import Prompt
-from icl_core.workflow.trust import Coverage, Uncovered, Validation, validate
 
 if TYPE_CHECKING:
     from icl_core.model.motor.direct import DirectPath

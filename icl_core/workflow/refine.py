@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from icl_core.control.learning import Learner, as_played, is_better
 from icl_core.control.metrics import measure
+from icl_core.control.refinement import Learner, as_played, is_better
 from icl_core.errors import InputError
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import FeedforwardTable, PiGains, Profile
 from icl_core.signals.methods import Run
 from icl_core.signals.spectrum import Spectra
-from icl_core.workflow.caution import try_gently
 from icl_core.workflow.player import Player
 from icl_core.workflow.predict import Identification
+from icl_core.workflow.trial_run import try_gently
 
 METHOD = "refined"
 MOST_RUNS = 100

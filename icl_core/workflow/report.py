@@ -10,12 +10,12 @@ from icl_core.drive.tmc9660.units import ChipScale, Notes
 from icl_core.files.export import plots
 from icl_core.files.export.report import Section, save_report
 from icl_core.files.reading import PathLike
+from icl_core.identification.grade import grade
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains
-from icl_core.signals.grade import grade
 from icl_core.signals.methods import label
 from icl_core.signals.units import RPM
-from icl_core.workflow.doubts import doubts
 from icl_core.workflow.predict import Identification
+from icl_core.workflow.warnings import doubts
 
 METRICS = ("Method", "Source", "Runs", "RMS error (rpm)", "Peak error (rpm)", "Settling (s)", "RMS current (A)")
 SIMULATED = "Simulated runs use a model of the machine, and are not measurements."

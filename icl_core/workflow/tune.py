@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from icl_core.control.guard import Oscillation, OscillationGuard
 from icl_core.control.metrics import measure
+from icl_core.control.oscillation import Oscillation, OscillationGuard
 from icl_core.control.pi import GAIN_MARGIN_DB, PHASE_MARGIN_DEG, PiDesign, design_pi
 from icl_core.drive.errors import RunAborted
 from icl_core.drive.tmc9660.units import ChipScale
@@ -12,9 +12,9 @@ from icl_core.jobs import SILENT, Job
 from icl_core.signals import Capture, FeedforwardTable, PiGains, Samples
 from icl_core.signals.methods import Run
 from icl_core.signals.moves import preset
-from icl_core.workflow.caution import TRIAL
-from icl_core.workflow.coverage import covered
+from icl_core.workflow.default_moves import covered
 from icl_core.workflow.player import Player
+from icl_core.workflow.trial_run import TRIAL
 
 TUNED = "pi-tuned"
 STEPS = (0.25, 0.5, 1.0)  # of the proposed kp; each doubles it, so that an instability is met while it is mild

@@ -8,10 +8,10 @@ from icl_core.errors import InputError
 from icl_core.files.export.integer_table import IntegerTable, at_rate
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import Capture, FeedforwardTable, PiGains
-from icl_core.workflow.caution import try_gently
 from icl_core.workflow.export import RATE_TOLERANCE, recorded_scale
 from icl_core.workflow.player import Player
 from icl_core.workflow.predict import Identification
+from icl_core.workflow.trial_run import try_gently
 
 NOTICEABLE = 1.25  # times the reference's error; single runs differ by less
 

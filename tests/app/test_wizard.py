@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QMessageBox, QSpinBox
 
 from icl_app import theme
 from icl_core.files.read.load import load_table
+from icl_core.library import models
 from icl_core.signals.methods import colour
-from icl_core.workflow import models
 from icl_core.workflow.export import FORMATS
 
 WIZARD = ("Connect", "Next: Capture", "Capture", "Next: Predict", "Next: Compare", "Run comparison", "Next: Export")

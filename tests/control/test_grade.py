@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from icl_core.identification.grade import grade
 from icl_core.signals import Capture, FeedforwardTable, PiGains
-from icl_core.signals.grade import grade
 from icl_core.signals.moves import Ramp
 from icl_core.sim.family import FIRST_DEVELOPMENT_SEED, benchmark_case
 from icl_core.sim.loop import simulate

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from icl_core.control.response import frequency_response
 from icl_core.errors import CaptureError
+from icl_core.identification.response import frequency_response
 
 
 @pytest.mark.parametrize("with_target", [True, False])

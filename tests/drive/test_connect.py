@@ -18,9 +18,9 @@ from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.emulator import LINKS, Board, Emulator, Fault
 from icl_core.emulator import parameters as emulated
 from icl_core.errors import DriveError, InputError
+from icl_core.library.setups import delete_setup, presets, save_setup, saved_setups
 from icl_core.signals import Limits, PiGains
 from icl_core.workflow.session import ChirpOptions, Session, connect_emulated
-from icl_core.workflow.session_setups import delete_setup, presets, save_setup, saved_setups
 
 
 def settings(emulator):

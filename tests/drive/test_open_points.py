@@ -5,7 +5,7 @@ import pytest
 from icl_core.control.metrics import measure
 from icl_core.emulator import VARIANTS
 from icl_core.errors import DriveError
-from icl_core.workflow.coverage import covered_move
+from icl_core.workflow.default_moves import covered_move
 from icl_core.workflow.predict import identify
 from icl_core.workflow.session import ChirpOptions
 

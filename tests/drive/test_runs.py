@@ -10,10 +10,10 @@ from icl_core.control.metrics import measure
 from icl_core.drive.errors import RunAborted, RunStopped
 from icl_core.emulator import Emulator, Fault
 from icl_core.errors import InputError
+from icl_core.identification.grade import grade
 from icl_core.jobs import Job
 from icl_core.signals import FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.chirp import PAPER_CHIRP
-from icl_core.signals.grade import grade
 from icl_core.signals.moves import default_move
 from icl_core.sim.inverse import true_inverse
 from icl_core.sim.loop import simulate, tracking_rmse_rad_s

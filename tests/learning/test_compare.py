@@ -9,7 +9,7 @@ from icl_core.jobs import Job
 from icl_core.signals import Capture, Limits
 from icl_core.signals.arrays import rms
 from icl_core.workflow.compare import compare
-from icl_core.workflow.coverage import covered_move
+from icl_core.workflow.default_moves import covered_move
 from icl_core.workflow.predict import identify
 from icl_core.workflow.simulated import identified_player, pi_current
 

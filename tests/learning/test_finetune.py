@@ -12,12 +12,12 @@ from icl_core.bench.finetuning import examples_of, gain
 from icl_core.control.pi import design_pi
 from icl_core.errors import Cancelled, CaptureError, InputError, ModelError
 from icl_core.jobs import Job
+from icl_core.library import models
 from icl_core.model.checkpoint import bundled_weights
 from icl_core.model.motor.network import load_motor_model
 from icl_core.signals import Capture, Limits
 from icl_core.sim.family import FIRST_DEVELOPMENT_SEED, held_out_case
 from icl_core.training.finetune import LAYERS
-from icl_core.workflow import models
 from icl_core.workflow.examples import (
     EXAMPLES,
     Example,

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icl_core.control.learning import without_noise
+from icl_core.control.refinement import without_noise
 from icl_core.errors import InputError
 from icl_core.jobs import Job
 from icl_core.signals import Limits, Profile

@@ -9,8 +9,8 @@ from icl_app.widgets.basics import Banner, Choice, Form, allow, button, card, co
 from icl_app.widgets.number import NumberField
 from icl_core.drive.tmc9660.setup import Setup
 from icl_core.errors import IclError
+from icl_core.library.setups import delete_setup, presets, save_setup, saved_setups
 from icl_core.signals import Limits
-from icl_core.workflow.session_setups import delete_setup, presets, save_setup, saved_setups
 
 MILLIOHMS = Unit("mΩ", 1e-3)
 SCALING_TIP = (

@@ -20,13 +20,13 @@ from icl_app.widgets.plot_row import Limit, Trace
 from icl_app.widgets.sidebar import StepState
 from icl_app.widgets.tracking import TrackingPlot, show_friction
 from icl_app.workbench import Workbench
-from icl_core.control.response import FrequencyResponse, frequency_response
 from icl_core.drive.tmc9660.setup import describe_gains
 from icl_core.errors import CaptureError, InputError
 from icl_core.files.export.save import save_capture
+from icl_core.identification.grade import Grade, grade
+from icl_core.identification.response import FrequencyResponse, frequency_response
 from icl_core.signals import Capture, Profile
 from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
-from icl_core.signals.grade import Grade, grade
 from icl_core.signals.methods import colour
 
 CHIRPS = {ChirpOptions(): "Standard sweep", PAPER_CHIRP: "The paper's sweep (17 min)"}

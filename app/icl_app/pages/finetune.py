@@ -19,9 +19,10 @@ from icl_app.widgets.sidebar import StepState
 from icl_app.workbench import Workbench
 from icl_core.errors import IclError
 from icl_core.jobs import Job, Progress
+from icl_core.library import models
 from icl_core.signals import Capture
 from icl_core.signals.methods import colour
-from icl_core.workflow import examples, models
+from icl_core.workflow import examples
 
 FEWEST_EXAMPLES = 2  # one to learn from and one to judge by
 EXAMPLE_S = 5.0

@@ -12,10 +12,10 @@ from icl_core.control.pi import design_pi
 from icl_core.errors import InputError
 from icl_core.files.project.archive import Project, load_project, save_project
 from icl_core.files.read.load import load_capture
+from icl_core.identification.grade import grade
 from icl_core.jobs import Job
 from icl_core.model.generic.predict import predict_response
 from icl_core.signals.chirp import ChirpOptions
-from icl_core.signals.grade import grade
 from icl_core.workflow.compare import compare
 from icl_core.workflow.export import export
 from icl_core.workflow.finetune import finetune

@@ -41,7 +41,7 @@ def command(out: Path, paper: bool, as_json: bool, drive: DriveOptions, **sweep:
             raise
         save_capture(out, capture)
 
-    from icl_core.signals.grade import grade
+    from icl_core.identification.grade import grade
 
     graded = grade(capture)
     for warning in graded.warnings:

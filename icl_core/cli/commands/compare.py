@@ -49,7 +49,7 @@ def command(
     With --prompt and no drive, the identified machine is simulated.
     """
     from icl_core.workflow.compare import DEFAULT_METHODS, compare
-    from icl_core.workflow.coverage import covered_move
+    from icl_core.workflow.default_moves import covered_move
     from icl_core.workflow.refine import refine
     from icl_core.workflow.results import run_saver, save_plot
 

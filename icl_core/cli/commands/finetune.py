@@ -37,8 +37,8 @@ def command(
     """Adapt one layer of the model to your machines. An example is an untuned chirp and a well-tuned run."""
     from icl_core.files.export.save import check_output
     from icl_core.files.read.load import load_capture
+    from icl_core.library.models import MODELS
     from icl_core.workflow.examples import Example, list_examples, load_example
-    from icl_core.workflow.models import MODELS
 
     if not (pairs or names or all_examples):
         raise InputError("Give the examples, with --pair CHIRP RUN, --example NAME or --all-examples.")

@@ -12,7 +12,7 @@ from icl_core.cli.output import json_option, print_json, print_table
 @click.pass_context
 def command(context: click.Context, as_json: bool) -> None:
     """List finetuned models, choose the one in use, or go back."""
-    from icl_core.workflow.models import BUNDLED, list_models
+    from icl_core.library.models import BUNDLED, list_models
 
     if context.invoked_subcommand:
         return
@@ -31,7 +31,7 @@ def command(context: click.Context, as_json: bool) -> None:
 @click.argument("name")
 def use(name: str) -> None:
     """Use a saved model, or 'bundled', from now on."""
-    from icl_core.workflow.models import BUNDLED, use_model
+    from icl_core.library.models import BUNDLED, use_model
 
     use_model(None if name == BUNDLED else name)
     click.echo(f"In use: {name}")
@@ -40,7 +40,7 @@ def use(name: str) -> None:
 @command.command()
 def back() -> None:
     """Go back to the model that was in use before."""
-    from icl_core.workflow.models import BUNDLED, go_back
+    from icl_core.library.models import BUNDLED, go_back
 
     click.echo(f"In use: {go_back() or BUNDLED}")
 
@@ -49,6 +49,6 @@ def back() -> None:
 @click.argument("name")
 def delete(name: str) -> None:
     """Delete a saved model."""
-    from icl_core.workflow.models import delete_model
+    from icl_core.library.models import delete_model
 
     delete_model(name)

@@ -57,10 +57,10 @@ def command(
     from icl_core.files.options import ImportOptions
     from icl_core.files.read.load import load_capture
     from icl_core.files.reading import naming
-    from icl_core.workflow.doubts import doubts
+    from icl_core.library.models import resolve_model
     from icl_core.workflow.export import FORMATS, export, move_for
-    from icl_core.workflow.models import resolve_model
     from icl_core.workflow.predict import identify
+    from icl_core.workflow.warnings import doubts
 
     weights = resolve_model(model)
     inputs = [*prompts, target, *filter(None, [weights])]
@@ -85,8 +85,8 @@ def command(
 
 def _summary(known: "Identification", table: "FeedforwardTable") -> tuple[list[str], dict[str, object]]:
     """What was learned and what is recommended, as lines and as JSON. Physics alone needs no model."""
-    from icl_core.control.physics import TERMS, term_rows
-    from icl_core.signals.grade import grade
+    from icl_core.identification.grade import grade
+    from icl_core.identification.physics import TERMS, term_rows
 
     unit, peak, fit = table.effort_unit, float(abs(table.iq_a).max()), known.physics
     levels = [grade(capture).level for capture in known.captures]

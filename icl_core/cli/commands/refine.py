@@ -43,7 +43,7 @@ def command(
 ) -> None:
     """Improve the model's table for a move that repeats, by learning from each run."""
     from icl_core.files.export.save import check_output
-    from icl_core.workflow.coverage import covered_move
+    from icl_core.workflow.default_moves import covered_move
     from icl_core.workflow.examples import EXAMPLES, Example, save_example
     from icl_core.workflow.export import FORMATS, export
     from icl_core.workflow.refine import refine

@@ -17,7 +17,7 @@ from icl_core.errors import DriveError
 @drive_options
 def command(save: str | None, delete: str | None, listing: bool, as_json: bool, drive: DriveOptions) -> None:
     """Show the set-up on the chip, with any corrections, in physical units. Nothing moves."""
-    from icl_core.workflow import session_setups as setups
+    from icl_core.library import setups
 
     if delete is not None:
         setups.delete_setup(delete)
@@ -41,7 +41,7 @@ def command(save: str | None, delete: str | None, listing: bool, as_json: bool, 
 
 
 def _list(as_json: bool) -> None:
-    from icl_core.workflow.session_setups import presets, saved_setups
+    from icl_core.library.setups import presets, saved_setups
 
     kit, saved = presets(), saved_setups()
     if as_json:

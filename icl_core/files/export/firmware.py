@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from icl_core.control.physics import PhysicsFit
 from icl_core.drive.safety.machine import Loop, Machine
 from icl_core.drive.safety.plan import plan_move
 from icl_core.drive.tmc9660.power import CURRENT_SHARE
@@ -12,6 +11,7 @@ from icl_core.errors import InputError
 from icl_core.files.export.integer_table import IntegerTable
 from icl_core.files.export.rendering import c_prefix, write_template
 from icl_core.files.reading import PathLike
+from icl_core.identification.physics import PhysicsFit
 from icl_core.signals import FeedforwardTable, Limits, PiGains
 from icl_core.signals.units import RPM, chip_speed_per_rad_s
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from icl_core.identification.prompt import STEP, STEPS_PER_ROW, Prompt
 from icl_core.model.backbone import Backbone
 from icl_core.model.threads import one_thread
 from icl_core.signals import Array, FeedforwardTable, Profile
-from icl_core.signals.prompt import STEP, STEPS_PER_ROW, Prompt
 from icl_core.signals.resample import FineMove
 
 SPEED_GAIN = 0.8  # bring both signals to the codec's peak of about 1

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from icl_core.identification import load
+from icl_core.identification.load import Array32
+from icl_core.identification.prompt import FRAME_ROWS, STEP, STEPS_PER_ROW, Prompt
+from icl_core.identification.shape import error_power, fit_shapes, trust
 from icl_core.model.backbone import Backbone
-from icl_core.model.motor import load
 from icl_core.model.motor.direct import DirectPath, on_grid
 from icl_core.model.motor.features import FIT, NAMES, Features
-from icl_core.model.motor.load import Array32
-from icl_core.model.motor.shape import error_power, fit_shapes, trust
 from icl_core.signals import Array, Profile
-from icl_core.signals.prompt import FRAME_ROWS, STEP, STEPS_PER_ROW, Prompt
 from icl_core.signals.resample import FineMove
 
 NUISANCES = 6  # columns that soak up drift and position-dependent load in the prompt, and are never predicted

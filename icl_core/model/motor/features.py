@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from icl_core.identification import load
+from icl_core.identification.load import LANES, NUDGE, SPREAD, TYPICAL, Array32, bump, gripped
+from icl_core.identification.shape import PLAIN_NAMES, Shape, plain_terms
 from icl_core.jit import compiled
-from icl_core.model.motor import load
-from icl_core.model.motor.load import LANES, NUDGE, SPREAD, TYPICAL, Array32, bump, gripped
-from icl_core.model.motor.shape import PLAIN_NAMES, Shape, plain_terms
 from icl_core.signals import Array
 
 DAHL_DISTANCES = np.array([0.001, 0.004, 0.016, 0.06, 0.25], np.float32)

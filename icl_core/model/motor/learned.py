@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl_core.control.physics import term_rows
-from icl_core.model.motor import load
+from icl_core.identification import load
+from icl_core.identification.physics import term_rows
+from icl_core.identification.prompt import Prompt
+from icl_core.identification.shape import Shape
 from icl_core.model.motor.features import Features
-from icl_core.model.motor.shape import Shape
 from icl_core.signals import Array
-from icl_core.signals.prompt import Prompt
 
 LARGEST_LOAD_SHARE = 0.92
 REACH = 1.5  # in bands; a coupling above it shows only in the harmonics of friction,

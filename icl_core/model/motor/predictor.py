@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from icl_core.identification.prompt import STEP, Prompt
 from icl_core.model.motor.evidence import Reading, stack
 from icl_core.model.motor.network import MotorModel
 from icl_core.model.threads import one_thread
 from icl_core.signals import Array, FeedforwardTable, Profile
-from icl_core.signals.prompt import STEP, Prompt
 
 MOST_ROWS_PER_CYCLE = 20  # some features differentiate, and on finer rows they would turn a corner into a spike
 

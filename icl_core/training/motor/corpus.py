@@ -9,18 +9,18 @@ from numpy.random import Generator
 from scipy.signal import butter, sosfiltfilt
 from torch import Tensor
 
-from icl_core.control.physics import PhysicsFit, fit_physics
 from icl_core.errors import InputError
+from icl_core.identification.physics import PhysicsFit, fit_physics
+from icl_core.identification.preparation import prepare
+from icl_core.identification.prompt import Prompt
 from icl_core.model.backbone import Backbone
 from icl_core.model.motor.evidence import USUAL_CELLS, Evidence, Reading
 from icl_core.signals import Profile
 from icl_core.signals.arrays import rms
-from icl_core.signals.preparation import prepare
-from icl_core.signals.prompt import Prompt
 from icl_core.sim.inverse import true_inverse
 from icl_core.sim.loop import tracking_rmse_rad_s
 from icl_core.training.motor.labels import error_left, feature_rows, gram, through_loop
-from icl_core.training.motor.wide import Scene, another_use, random_moves, random_scene, record
+from icl_core.training.motor.scenes import Scene, another_use, random_moves, random_scene, record
 
 RUNAWAY = 3.0  # a loop that overshoots its target this many times is unstable, and is drawn again
 CUTOFFS = np.array([1.0, 2.0, 4.0])  # in bands

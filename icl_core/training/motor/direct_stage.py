@@ -10,13 +10,13 @@ from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
+from icl_core.identification.prompt import STEP, Prompt
 from icl_core.jobs import Job
 from icl_core.model.backbone import BACKBONE_KIND, Backbone, BackboneConfig
 from icl_core.model.checkpoint import load_checkpoint
 from icl_core.model.codec import HOP
 from icl_core.model.motor.direct import effort_signal, on_grid, prompt_signals, speed_signal
 from icl_core.signals import Array, Profile
-from icl_core.signals.prompt import STEP, Prompt
 from icl_core.signals.resample import FineMove
 from icl_core.sim.inverse import true_inverse
 from icl_core.training import ranks

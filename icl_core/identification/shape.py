@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.random import Generator
 
-from icl_core.model.motor import load
-from icl_core.model.motor.load import DELAY, HIGHEST, LANES, LOWEST, NUDGE, RIGID_ENTRIES, SPREAD, TYPICAL, Array32
+from icl_core.identification import load
+from icl_core.identification.load import DELAY, HIGHEST, LANES, LOWEST, NUDGE, RIGID_ENTRIES, SPREAD, TYPICAL, Array32
+from icl_core.identification.prompt import CLEAR, STEP, Prompt
 from icl_core.signals import Array
-from icl_core.signals.prompt import CLEAR, STEP, Prompt
 
 PLAIN_NAMES = ("acceleration", "speed", "constant", "drag", "bend", "magnitude", "spring")
 PLAIN_SPREAD = np.array([100.0, 10.0, 100.0, 1.0, 1.0, 0.05, 3.0])

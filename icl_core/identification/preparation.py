@@ -10,9 +10,9 @@ from scipy import fft
 from scipy.interpolate import CubicSpline
 
 from icl_core.errors import CaptureError
+from icl_core.identification.prompt import CLEAR, FRAME_ROWS, STEP, STEPS_PER_CYCLE, STEPS_PER_ROW, Prompt
 from icl_core.signals.arrays import Array, integrate
 from icl_core.signals.capture import Capture
-from icl_core.signals.prompt import CLEAR, FRAME_ROWS, STEP, STEPS_PER_CYCLE, STEPS_PER_ROW, Prompt
 
 BAND_ENERGY_SHARE = 0.96
 OPPOSED = (0.6, 0.85)  # minus the cosine of their phase: from still a delayed inertia to clearly the controller

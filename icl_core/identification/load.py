@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from icl_core.identification.prompt import STEPS_PER_ROW
 from icl_core.jit import compiled, inlined
 from icl_core.signals import Array
-from icl_core.signals.prompt import STEPS_PER_ROW
 from icl_core.signals.resample import smoothing_taps
 
 Array32 = NDArray[np.float32]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from icl_core.errors import CaptureError
+from icl_core.identification.prompt import CLEAR, STEP, Prompt
 from icl_core.signals import Array, FeedforwardTable, Profile
-from icl_core.signals.prompt import CLEAR, STEP, Prompt
 from icl_core.signals.resample import FineMove
 
 REST_SHARE = 1e-3  # of the peak speed: slower than this there is no Coulomb term

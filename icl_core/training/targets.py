@@ -9,10 +9,10 @@ import torch
 from scipy import fft
 from torch import Tensor
 
-from icl_core.control.learning import moving_share
 from icl_core.control.plant import LoopModel
+from icl_core.control.refinement import moving_share
+from icl_core.identification.prompt import Prompt
 from icl_core.signals import Array, FeedforwardTable, PiGains
-from icl_core.signals.prompt import Prompt
 
 REST_WEIGHT = 0.3  # at a rest, friction takes up most of a wrong current
 

@@ -6,10 +6,10 @@ from typing import cast
 
 import numpy as np
 
+from icl_core.identification.preparation import prepare
+from icl_core.identification.trust import Coverage
 from icl_core.signals import Capture, Limits, Profile
 from icl_core.signals.moves import SPEED_SHARE, Points, default_move
-from icl_core.signals.preparation import prepare
-from icl_core.workflow.trust import Coverage
 
 ACCELERATION_SHARE = 0.4  # of the capture's, in the default move's steepest ramp; at more, the speed guard can clip it
 

@@ -1,7 +1,7 @@
 """Every reason to doubt a prediction, as sentences."""
 
+from icl_core.identification.grade import grade
 from icl_core.signals import Profile
-from icl_core.signals.grade import grade
 from icl_core.workflow.predict import Identification
 
 LISTED_SPANS = 3

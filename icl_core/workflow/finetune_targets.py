@@ -11,11 +11,11 @@ from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 from icl_core.control.metrics import tracking_error
 from icl_core.control.plant import LoopModel, identify_loop
 from icl_core.errors import CaptureError, InputError
+from icl_core.identification.preparation import MIN_SAMPLES
 from icl_core.jobs import SILENT, Job
 from icl_core.model.motor.network import MotorModel
 from icl_core.signals import Array, Capture, FeedforwardTable, PiGains, Profile
-from icl_core.signals.preparation import MIN_SAMPLES
-from icl_core.training.lessons import Lesson
+from icl_core.training.targets import Lesson
 from icl_core.workflow.examples import Example
 from icl_core.workflow.predict import Identification, identify
 from icl_core.workflow.simulated import quiet_run

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d, uniform_filter1d
 
-from icl_core.control.physics import fit_physics, loop_weights
+from icl_core.identification.physics import fit_physics, loop_weights
+from icl_core.identification.prompt import FRAME_ROWS, STEPS_PER_CYCLE, STEPS_PER_ROW, Prompt
 from icl_core.signals import Array, Profile
-from icl_core.signals.prompt import FRAME_ROWS, STEPS_PER_CYCLE, STEPS_PER_ROW, Prompt
 
 MARGIN = 1.15  # a move may exceed the capture by this factor before it counts as uncovered
 MOVING = 0.05  # of the capture's peak speed

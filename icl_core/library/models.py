@@ -9,8 +9,8 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from icl_core.errors import InputError, ModelError
+from icl_core.library.folder import Shelf
 from icl_core.storage import replacing
-from icl_core.workflow.shelf import Shelf
 
 BUNDLED = "bundled"
 MODELS = Shelf("model", ".safetensors", reserved=(BUNDLED,))

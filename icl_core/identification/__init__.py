@@ -1,0 +1,1 @@
+"""From captures to a machine model: preparation, the fits, validation and coverage."""

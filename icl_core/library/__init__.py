@@ -1,0 +1,1 @@
+"""The user's saved set-ups, examples and models."""
