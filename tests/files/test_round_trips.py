@@ -162,7 +162,8 @@ def test_work_is_recovered_after_a_crash_but_not_from_a_living_app(tmp_path, pro
     living = Autosave()
     living.save(project)
     crash = (
-        "import os, sys; from icl_core.files.project.archive import Project; from icl_core.files.project.recovery import Autosave\n"
+        "import os, sys; from icl_core.files.project.archive import Project\n"
+        "from icl_core.files.project.recovery import Autosave\n"
         "kept = Autosave(); kept.save(Project(notes='unsaved'), sys.argv[1]); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", crash, tmp_path / "mine.icltune"], check=False).returncode == 9
