@@ -50,7 +50,7 @@ class PhysicsFit:
         profile = profile.evenly()
         move = FineMove.of(profile, self.step_s, self.delay_s + self.current_lag_s)
         iq_a = move.held(self.current_a(move.step_velocity_rad_s, move.acceleration_rad_s2))
-        return FeedforwardTable(profile.time_s, profile.velocity_rad_s, iq_a, method="physics")
+        return FeedforwardTable.of(profile, iq_a, "physics")
 
 
 def term_rows(fit: object, unit: str) -> list[tuple[str, str]]:

@@ -1,6 +1,6 @@
 """A move, and the feedforward table for it."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -20,9 +20,10 @@ class Profile:
 
     time_s: Array
     velocity_rad_s: Array
+    stated_position_rad: Array | None = field(default=None, kw_only=True)  # in the capture's frame
 
     def __post_init__(self) -> None:
-        freeze_columns(self, ("time_s", "velocity_rad_s"), "profile", InputError)
+        freeze_columns(self, ("time_s", "velocity_rad_s", "stated_position_rad"), "profile", InputError)
 
     def __len__(self) -> int:
         return len(self.time_s)
@@ -36,9 +37,22 @@ class Profile:
         return self.duration_s / (len(self) - 1)
 
     @property
-    def position_rad(self) -> Array:
-        """Travel from the start of the move."""
+    def travel_rad(self) -> Array:
+        """From the start of the move."""
         return integrate(self.time_s, self.velocity_rad_s)
+
+    @property
+    def position_rad(self) -> Array:
+        """As the move states it, and otherwise from its own start."""
+        return self.travel_rad if self.stated_position_rad is None else self.stated_position_rad
+
+    def starting_at(self, start_rad: float) -> "Profile":
+        """The same velocities from this position in the capture's frame."""
+        return Profile(self.time_s, self.velocity_rad_s, stated_position_rad=start_rad + self.travel_rad)
+
+    def as_move(self) -> "Profile":
+        """The motion alone, without what a table adds."""
+        return Profile(self.time_s, self.velocity_rad_s, stated_position_rad=self.stated_position_rad)
 
     @cached_property
     def is_even(self) -> bool:
@@ -51,7 +65,12 @@ class Profile:
         if not 0 < rate_hz * self.duration_s < MAX_ROWS:
             raise InputError(f"{self.duration_s:g} s at {rate_hz:g} Hz does not give 2 to {MAX_ROWS:,} rows.")
         time_s = self.time_s[0] + np.arange(max(np.ceil(self.duration_s * rate_hz - 1e-6), 1) + 1) / rate_hz
-        return Profile(time_s, np.interp(time_s, self.time_s, self.velocity_rad_s))
+        move = Profile(time_s, np.interp(time_s, self.time_s, self.velocity_rad_s))
+        if self.stated_position_rad is None:
+            return move
+        # Between two corners the position curves, so only what it differs from the travel by is interpolated.
+        apart_rad = np.interp(time_s, self.time_s, self.stated_position_rad - self.travel_rad)
+        return Profile(time_s, move.velocity_rad_s, stated_position_rad=move.travel_rad + apart_rad)
 
     def evenly(self) -> "Profile":
         """This profile if it is evenly sampled, and otherwise the same move on an even grid."""
@@ -72,12 +91,20 @@ class FeedforwardTable(Profile):
     model_hash: str | None = None
 
     def __post_init__(self) -> None:
-        freeze_columns(self, ("time_s", "velocity_rad_s", "iq_a", "iq_std_a"), "table", InputError)
+        freeze_columns(
+            self, ("time_s", "velocity_rad_s", "iq_a", "iq_std_a", "stated_position_rad"), "table", InputError
+        )
         if not self.is_even:
             raise InputError("The table's rows are not evenly spaced in time.")
+
+    @classmethod
+    def of(cls, move: Profile, iq_a: Array, method: str, iq_std_a: Array | None = None) -> "FeedforwardTable":
+        """The table that plays an even move with these currents."""
+        time_s, velocity, position = move.time_s, move.velocity_rad_s, move.stated_position_rad
+        return cls(time_s, velocity, iq_a, method=method, iq_std_a=iq_std_a, stated_position_rad=position)
 
     @classmethod
     def without_feedforward(cls, profile: Profile) -> "FeedforwardTable":
         """The table that leaves the whole move to the PI controller."""
         even = profile.evenly()
-        return cls(even.time_s, even.velocity_rad_s, np.zeros(len(even)), method="pi")
+        return cls.of(even, np.zeros(len(even)), "pi")

@@ -40,11 +40,11 @@ def save_capture(path: PathLike, capture: Capture, *, inputs: Iterable[PathLike]
 
 
 def save_profile(path: PathLike, profile: Profile, *, inputs: Iterable[PathLike] = ()) -> None:
-    _save(path, Profile(profile.time_s, profile.velocity_rad_s), inputs)
+    _save(path, profile.as_move(), inputs)
 
 
 def save_table(path: PathLike, table: FeedforwardTable, *, inputs: Iterable[PathLike] = ()) -> None:
-    """Write a table. Its CSV has the three columns alone; the other formats add method, model hash and spread."""
+    """Write a table. Its CSV has its columns alone; the other formats add method, model hash and spread."""
     _save(path, table, inputs)
 
 
@@ -56,6 +56,8 @@ def columns_of(signal: Capture | Profile) -> dict[str, Array]:
 def _save(path: PathLike, signal: Capture | Profile, inputs: Iterable[PathLike]) -> None:
     suffix = check_output(path, inputs)
     about, columns = About.of(signal), columns_of(signal)
+    if "stated_position_rad" in columns:
+        columns["position_rad"] = columns.pop("stated_position_rad")
     if about.effort_unit != "A":  # under our name for amperes it could be played as amperes
         effort = f"effort [{about.effort_unit}]" if suffix == ".csv" else "effort"
         columns = {{"iq_a": effort}.get(name, name): values for name, values in columns.items() if name != "iq_std_a"}

@@ -137,7 +137,7 @@ def _json_value(value: object) -> object:
 def _manifest(project: Project, number: Callable[[Capture | Profile], int]) -> _Manifest:
     def stored_move(move: Move | Profile) -> _StoredMove:
         if isinstance(move, Profile):
-            return _StoredMove(kind="profile", signal=number(Profile(move.time_s, move.velocity_rad_s)))
+            return _StoredMove(kind="profile", signal=number(move.as_move()))
         return _StoredMove(kind=move.kind, parameters=asdict(move))
 
     def stored_run(run: Run) -> _StoredRun:

@@ -64,7 +64,7 @@ def profile_from(log: Log, options: ImportOptions) -> Profile:
     signals = _Signals(log, options, "profile")
     with naming(log.name):
         time_s = signals.time_s()
-        return Profile(time_s, signals.velocity_rad_s(time_s))
+        return Profile(time_s, signals.velocity_rad_s(time_s), stated_position_rad=signals.stated_position_rad())
 
 
 def table_from(log: Log, options: ImportOptions) -> FeedforwardTable:
@@ -74,7 +74,7 @@ def table_from(log: Log, options: ImportOptions) -> FeedforwardTable:
             raise InputError("This is a recording, not a feedforward table. Predict a table from it first.")
         time_s = signals.time_s()
         spread = signals.optional("spread", "current", "iq_std_a")
-        keywords = signals.keywords(FeedforwardTable)
+        keywords = signals.keywords(FeedforwardTable) | {"stated_position_rad": signals.stated_position_rad()}
         return FeedforwardTable(time_s, signals.velocity_rad_s(time_s), signals.effort(), iq_std_a=spread, **keywords)
 
 
@@ -146,6 +146,11 @@ class _Signals:
             if column.name.lower() == own_name:
                 raise
             return None
+
+    def stated_position_rad(self) -> Array | None:
+        """Only our own heading says that a move's position is in the capture's frame."""
+        is_stated = any(column.name.lower() == "position_rad" for column in candidates(self.log, "position"))
+        return self.optional("position", "position", "position_rad") if is_stated else None
 
     def keywords(self, kind: type[Capture | Profile]) -> dict[str, Any]:
         keywords: dict[str, Any] = (self.log.about or About()).keywords(kind) | {"effort_unit": self._effort_unit}

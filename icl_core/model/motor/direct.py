@@ -70,4 +70,4 @@ class DirectPath:
         """For an even profile."""
         move = FineMove.of(profile, STEP / self.prompt.band_hz, self.prompt.current_lag_s)
         iq_a = move.held(self.effort(*on_grid(self.prompt, move))) * self.prompt.effort_a
-        return FeedforwardTable(profile.time_s, profile.velocity_rad_s, iq_a, method="icl-direct")
+        return FeedforwardTable.of(profile, iq_a, "icl-direct")
