@@ -11,10 +11,18 @@ import platformdirs
 from icl_core.errors import InputError
 
 
+def data_path(*parts: str) -> Path:
+    """A place in the user's icltune data, which need not exist. ICLTUNE_HOME moves the whole tree."""
+    return Path(os.environ.get("ICLTUNE_HOME") or platformdirs.user_data_dir("icltune", appauthor=False), *parts)
+
+
 def data_dir(*parts: str) -> Path:
-    """A folder in the user's icltune data, created on demand. ICLTUNE_HOME moves the whole tree."""
-    folder = Path(os.environ.get("ICLTUNE_HOME") or platformdirs.user_data_dir("icltune", appauthor=False), *parts)
-    folder.mkdir(parents=True, exist_ok=True)
+    """A folder there to write in, created on demand. What only reads must work without it."""
+    folder = data_path(*parts)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {folder}: {error.strerror}. Set ICLTUNE_HOME to a writable folder.") from error
     return folder
 
 

@@ -14,6 +14,7 @@ from icl_app import theme
 from icl_app.settings import start_log
 from icl_app.window import Window
 from icl_app.workers import unexpected
+from icl_core.errors import InputError
 
 # Each call into Qt gives up the GIL, and by default a busy worker keeps it for 5 ms every time.
 SWITCH_INTERVAL_S = 0.0002
@@ -28,6 +29,8 @@ def run(application: QApplication, project: Path | None) -> int:
         window = launch(application, project)
     except OSError as error:
         sys.exit(f"Error: Cannot write {error.filename}: {error.strerror}. Set ICLTUNE_HOME to a writable folder.")
+    except InputError as error:
+        sys.exit(f"Error: {error}")
 
     def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         log.error("Unhandled", exc_info=(kind, error, trace))

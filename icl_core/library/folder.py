@@ -1,12 +1,13 @@
 """Named files in a folder of the user's data."""
 
+import os
 import re
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from icl_core.errors import InputError
-from icl_core.storage import data_dir
+from icl_core.storage import data_dir, data_path
 
 LONGEST_NAME = 60
 # What every system takes as a file name. Windows reserves a few words for devices.
@@ -21,11 +22,17 @@ class Shelf:
 
     @property
     def folder(self) -> Path:
+        """To write in."""
         return data_dir(f"{self.what}s")
+
+    def existing(self, pattern: str) -> list[Path]:
+        """The files that match. A folder that is missing or out of reach holds none."""
+        folder = data_path(f"{self.what}s")
+        return list(folder.glob(pattern)) if os.access(folder, os.R_OK) else []
 
     def names(self) -> list[str]:
         """Oldest first. Files that are still being written start with a dot."""
-        files = sorted(self.folder.glob(f"[!.]*{self.suffix}"), key=lambda file: (file.stat().st_mtime_ns, file.name))
+        files = sorted(self.existing(f"[!.]*{self.suffix}"), key=lambda file: (file.stat().st_mtime_ns, file.name))
         return [file.stem for file in files]
 
     def path(self, name: str) -> Path:

@@ -1,9 +1,10 @@
 """The user's finetuned models, and which one is in use. Listing them does not load torch."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
@@ -14,6 +15,7 @@ from icl_core.storage import replacing
 
 BUNDLED = "bundled"
 MODELS = Shelf("model", ".safetensors", reserved=(BUNDLED,))
+_ADOPTED = "adopted.json"
 _RECORDED = ("base_hash", "method", "examples", "before", "after", "created")
 
 
@@ -37,28 +39,30 @@ class _Adopted(BaseModel):
 
 def list_models() -> list[SavedModel]:
     """Those that can be read, oldest first."""
-    active, models = active_model(), []
+    in_use, models = name_in_use(), []
     for name in MODELS.names():
-        path = MODELS.path(name)
-        try:
-            with safe_open(path, framework="numpy") as file:
-                header = json.loads(file.metadata()["icltune"])
-            facts = {key: header["record"][key] for key in _RECORDED}
-        except (SafetensorError, OSError, ValueError, KeyError, TypeError):
-            continue
-        models.append(SavedModel(name, path, **facts, active=path == active))
+        with suppress(ModelError):
+            models.append(SavedModel(name, MODELS.path(name), **_record(name), active=name == in_use))
     return models
+
+
+def name_in_use() -> str:
+    """Whether or not its file can be read."""
+    return _history()[-1] or BUNDLED
 
 
 def active_model() -> Path | None:
     """The adopted model's file, or None for the bundled model."""
     name = _history()[-1]
-    return None if name is None else MODELS.path(name)
+    if name is None:
+        return None
+    _record(name)
+    return MODELS.path(name)
 
 
 def use_model(name: str | None) -> None:
     if name is not None:
-        MODELS.path(name)
+        _record(name)
     _store([*_history(), name])
 
 
@@ -90,11 +94,24 @@ def resolve_model(text: str | None) -> Path | None:
     return MODELS.path(text)
 
 
+def _record(name: str) -> dict[str, Any]:
+    path = MODELS.path(name)
+    try:
+        with safe_open(path, framework="numpy") as file:
+            header = json.loads(file.metadata()["icltune"])
+        return {key: header["record"][key] for key in _RECORDED}
+    except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
+        raise ModelError(
+            f"The saved model {name!r} is damaged. Restore {path} from a copy, "
+            f"or choose another, as with `icltune models use {BUNDLED}`."
+        ) from error
+
+
 def _history() -> list[str | None]:
     """Starts from the bundled model, and leaves out repeats and models that are gone."""
-    file = MODELS.folder / "adopted.json"
+    file = next(iter(MODELS.existing(_ADOPTED)), None)
     try:
-        stored = _Adopted.model_validate_json(file.read_bytes()).history if file.exists() else []
+        stored = _Adopted.model_validate_json(file.read_bytes()).history if file else []
     except ValidationError as error:
         raise ModelError(f"{file} is damaged or from a newer icltune. Upgrade, or delete it.") from error
     history: list[str | None] = [None]
@@ -105,5 +122,5 @@ def _history() -> list[str | None]:
 
 
 def _store(history: list[str | None]) -> None:
-    with replacing(MODELS.folder / "adopted.json") as scratch:
+    with replacing(MODELS.folder / _ADOPTED) as scratch:
         scratch.write_text(_Adopted(history=history).model_dump_json(), encoding="utf-8")

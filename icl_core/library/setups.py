@@ -12,9 +12,10 @@ from icl_core.drive.tmc9660.setup import MotorType, Sensor, Setup
 from icl_core.errors import InputError
 from icl_core.files.about import validated
 from icl_core.signals import Limits
-from icl_core.storage import data_dir, replacing
+from icl_core.storage import data_dir, data_path, replacing
 
 VERSION = 1
+FILE = "setups.json"
 LONGEST_NAME = 80
 
 
@@ -47,7 +48,7 @@ def presets() -> dict[str, Preset]:
 
 
 def saved_setups() -> dict[str, SavedSetup]:
-    path = _path()
+    path = data_path(FILE)
     try:
         return validated(_Shelf, json.loads(path.read_bytes()), VERSION).setups if path.exists() else {}
     except (OSError, ValueError) as error:
@@ -75,7 +76,7 @@ def delete_setup(name: str) -> None:
 
 
 def _path() -> Path:
-    return data_dir() / "setups.json"
+    return data_dir() / FILE
 
 
 def _write(setups: dict[str, SavedSetup]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 import click
 
 from icl_core.cli.output import json_option, print_json, print_table
+from icl_core.errors import ModelError
 
 
 @click.group(invoke_without_command=True)
@@ -12,19 +13,35 @@ from icl_core.cli.output import json_option, print_json, print_table
 @click.pass_context
 def command(context: click.Context, as_json: bool) -> None:
     """List finetuned models, choose the one in use, or go back."""
-    from icl_core.library.models import BUNDLED, list_models
+    from icl_core.library.models import list_models, name_in_use
 
     if context.invoked_subcommand:
         return
-    models = list_models()
-    in_use = next((model.name for model in models if model.active), BUNDLED)
+    models, in_use, problem = list_models(), name_in_use(), _problem()
     if as_json:
-        print_json({"in_use": in_use, "models": [asdict(model) | {"path": str(model.path)} for model in models]})
+        listed = [asdict(model) | {"path": str(model.path)} for model in models]
+        print_json({"in_use": in_use, "problem": problem, "models": listed})
         return
     if models:
         rows = [(each.name, each.method, each.examples, each.before, each.after, each.created[:10]) for each in models]
         print_table(["Name", "Method", "Examples", "Error before", "Error after", "Made"], rows)
     click.echo(f"In use: {in_use}")
+    if problem:
+        click.echo(f"Warning: {problem}", err=True)
+
+
+def _problem() -> str | None:
+    """Why `predict` would refuse the adopted model. Only loading it shows damage to its weights."""
+    from icl_core.library.models import active_model
+
+    try:
+        if path := active_model():
+            from icl_core.model.motor.network import load_motor_model
+
+            load_motor_model(path)
+    except ModelError as error:
+        return str(error)
+    return None
 
 
 @command.command()
