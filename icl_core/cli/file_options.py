@@ -54,12 +54,17 @@ _MOTION: dict[str, tuple[str, dict[str, Any]]] = {
     "end_s": ("end", {"type": Amount("time", "s"), "help": "Use the rows up to this time."}),
     "decimal": ("decimal", {"type": click.Choice([".", ","]), "help": "The decimal mark, where it is ambiguous."}),
     "sheet": ("sheet", {"metavar": "NAME", "help": "The worksheet, where several hold numbers."}),
+    "run_number": ("run-number", {"type": int, "metavar": "N", "help": "The run, where the file holds several."}),
+    "fill": ("fill", {"type": click.Choice(["hold", "interpolate"]), "help": "What an empty cell stands for."}),
+    "wrap": ("wrap", {"type": float, "help": "The period of a position that wraps, in the log's unit."}),
+    "allow_gaps": ("allow-gaps", {"is_flag": True, "help": "Accept long pauses in the log."}),
+    "as_logged": ("as-logged", {"is_flag": True, "help": "Do not mend or doubt signs, wraps and repeats."}),
 }
 _EFFORT: dict[str, tuple[str, dict[str, Any]]] = {
     "current_column": ("current-column", _COLUMN | {"help": "The current or effort column."}),
     "current_unit": ("current-unit", {"metavar": "UNIT", "help": "A or mA. Any other is kept, and cannot be played."}),
     "flip_current": ("flip-current", {"is_flag": True, "help": "The log's current has the opposite sign."}),
-    "allow_gaps": ("allow-gaps", {"is_flag": True, "help": "Accept long pauses in the log."}),
+    "current_time_column": ("current-time-column", _COLUMN | {"help": "Where the current has its own."}),
 }
 _AXIS: dict[str, tuple[str, dict[str, Any]]] = {
     "lead_m": ("lead", {"type": Amount("length"), "help": "Distance per turn, for logs in linear units."}),
@@ -73,6 +78,13 @@ def _flag(field: str, prefix: str) -> str:
     return f"--{'' if field in _AXIS else prefix}{_ALL[field][0]}"
 
 
+def in_flags(message: str, prefix: str = "") -> str:
+    """A reader's message, with flags in place of the options' Python names."""
+    from icl_core.files.options import respelled
+
+    return respelled(message, lambda field: _flag(field, prefix))
+
+
 @contextmanager
 def naming_flags(prefix: str = "") -> Iterator[None]:
     """Let a reader's open questions name the flags that answer them, and print its notices as plain lines."""
@@ -82,7 +94,7 @@ def naming_flags(prefix: str = "") -> Iterator[None]:
 
     def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
         if category is ImportNotice:
-            click.echo(f"Warning: {message}", err=True)
+            click.echo(f"Warning: {in_flags(str(message), prefix)}", err=True)
         else:
             show_other(message, category, *place)
 
@@ -91,7 +103,7 @@ def naming_flags(prefix: str = "") -> Iterator[None]:
             warnings.showwarning = show  # type: ignore[assignment]
             yield
     except Unsettled as unsettled:
-        raise InputError(unsettled.worded(lambda field: _flag(field, prefix))) from unsettled
+        raise InputError(in_flags(str(unsettled), prefix)) from unsettled
 
 
 def import_options(command: Command) -> Command:

@@ -12,6 +12,7 @@ from icl_core.signals import Capture, FeedforwardTable, PiGains, Profile, Source
 
 VERSION = 1
 HEADING = "icltune?"  # starts the name of the CSV column that holds these facts
+VARIABLE = "icltune"  # holds them in the other formats
 _NOTE = "note."
 
 Model = TypeVar("Model", bound=BaseModel)

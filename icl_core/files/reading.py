@@ -17,15 +17,19 @@ MAX_COLUMNS = 1000
 MAX_CELLS = 100_000_000
 
 
-def check_size(size_bytes: int = 0, rows: int = 0, columns: int = 0) -> None:
+def check_size(size_bytes: int = 0, rows: int = 0, columns: int = 0, cells: int = 0) -> None:
     for size, limit, what in (
         (size_bytes, MAX_BYTES, "bytes"),
         (rows, MAX_ROWS, "rows"),
         (columns, MAX_COLUMNS, "columns"),
-        (rows * columns, MAX_CELLS, "cells"),
+        (max(cells, rows * columns), MAX_CELLS, "cells"),
     ):
         if size > limit:
-            raise InputError(f"It has {size:,} {what}, and the limit is {limit:,}. Save only the part that you need.")
+            raise too_large(size, limit, what)
+
+
+def too_large(size: int, limit: int, what: str) -> InputError:
+    return InputError(f"It has {size:,} {what} or more, and the limit is {limit:,}. Save only the part that you need.")
 
 
 def open_archive(path: Path) -> zipfile.ZipFile:
@@ -39,14 +43,14 @@ def open_archive(path: Path) -> zipfile.ZipFile:
 
 
 @contextmanager
-def naming(file_name: str) -> Iterator[None]:
-    """Put the file's name before any refusal."""
+def naming(file_name: str, kind: type[InputError] | None = None) -> Iterator[None]:
+    """Put the file's name before any refusal, and raise it as `kind` if one is given."""
     try:
         yield
     except Unsettled:
         raise
     except InputError as error:
-        raise type(error)(f"{file_name}: {error}") from error
+        raise (kind or type(error))(f"{file_name}: {error}") from error
 
 
 @contextmanager

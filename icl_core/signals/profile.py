@@ -9,7 +9,11 @@ from icl_core.errors import InputError
 from icl_core.signals.arrays import Array, freeze_columns, integrate, typical_period_s
 
 MAX_ROWS = 10_000_000
+SHORTEST_MOVE_S = 1e-3
+LONGEST_MOVE_S = 3600.0
+FASTEST_MOVE_HZ = 1e6  # rows a second
 CORNER_LIST_RATE_HZ = 250.0  # an uneven profile is filled in at least this finely
+FINEST_CORNERS_HZ = 10_000.0  # and no more finely than this for the sake of a few close corners
 ROUNDING_S = 1e-3  # stamps rounded for a file still count as even
 MOST_CORNERS = 32  # a longer profile is a sampled one, whose stamps may also jitter by a tenth of a row
 
@@ -60,6 +64,17 @@ class Profile:
         slack_rows = np.clip(ROUNDING_S / self.period_s, 0.1 * (len(self) > MOST_CORNERS), 0.4)  # a lost row gives 0.5
         return bool(np.abs(self.time_s - grid_s).max() <= slack_rows * self.period_s)
 
+    def check_limits(self) -> None:
+        """Refuse a move that is beyond any real one, before work is spent on it. Mostly its time has the wrong unit."""
+        if not SHORTEST_MOVE_S <= self.duration_s <= LONGEST_MOVE_S:
+            limits = f"{SHORTEST_MOVE_S:g} to {LONGEST_MOVE_S:,g} s"
+            raise InputError(
+                f"The move lasts {self.duration_s:,g} s, and the limits are {limits}. Check its time unit."
+            )
+        if self.period_s * FASTEST_MOVE_HZ < 1 - 1e-6:
+            rates = f"{1 / self.period_s:,.0f} rows a second, and the limit is {FASTEST_MOVE_HZ:,.0f}"
+            raise InputError(f"The move has {rates}. Check its time unit.")
+
     def resampled(self, rate_hz: float) -> "Profile":
         """The same move at an even rate. The last row is at or just past the end."""
         if not 0 < rate_hz * self.duration_s < MAX_ROWS:
@@ -74,9 +89,11 @@ class Profile:
 
     def evenly(self) -> "Profile":
         """This profile if it is evenly sampled, and otherwise the same move on an even grid."""
+        self.check_limits()
         if self.is_even:
             return self
-        return self.resampled(max(1 / typical_period_s(self.time_s), CORNER_LIST_RATE_HZ))
+        rate_hz = min(1 / typical_period_s(self.time_s), max(2 / self.period_s, FINEST_CORNERS_HZ))
+        return self.resampled(max(rate_hz, CORNER_LIST_RATE_HZ))
 
 
 @dataclass(frozen=True, eq=False)

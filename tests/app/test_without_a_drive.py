@@ -153,3 +153,31 @@ def test_a_removed_capture_can_be_brought_back(offline):
     assert offline.states["predict"] == "waiting"
     offline.press("Undo")
     assert offline.states["predict"] == "done"
+
+
+def test_the_dialog_offers_what_an_awkward_log_needs(user, tmp_path, log_columns):
+    rows = [";".join(map(str, row)) for row in log_columns]
+    rows[50] = rows[50].rpartition(";")[0] + ";"
+    (tmp_path / "log.csv").write_text("\n".join(["Time [ms];Speed [rpm];Iq (A)", *rows[:40], *rows]))
+    user.open_file(tmp_path / "log.csv")
+    dialog = QApplication.activeModalWidget()
+    assert "two runs" in dialog.message.text
+    assert not dialog.fill.isVisible()
+    user.choose("Run", 2)
+    user.wait(dialog.fill.isVisible)
+    assert "is empty" in dialog.message.text
+    user.choose("Between values", "hold")
+    user.wait(dialog.import_button.isEnabled)
+    assert "were held" in dialog.message.text
+    user.press("Import")
+    assert list(user.bench.document.prompt[0].iq_a[49:52]) == list(log_columns[[49, 49, 51], 2])
+
+
+def test_a_move_from_a_file_keeps_its_stated_position(offline, tmp_path):
+    (tmp_path / "move.csv").write_text("time_s,velocity_rad_s,position_rad\n0,0,5\n1,2,6\n2,0,7\n")
+    offline.page.import_move(tmp_path / "move.csv")
+    offline.settle()
+    offline.press("Import")
+    prediction = offline.bench.prediction.latest
+    for move in (prediction.profile, prediction.tables["physics"]):
+        assert np.interp([0, 0.5, 2], move.time_s, move.position_rad) == pytest.approx([5, 5.25, 7])

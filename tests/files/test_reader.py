@@ -170,12 +170,6 @@ def test_one_column_with_decimal_commas(written):
     assert list(profile.velocity_rad_s) == [0.5, 1.25, 2]
 
 
-def test_a_wrapping_position_is_refused(written):
-    text = "Time [ms],Angle [deg],Iq [A]\n" + "".join(f"{row},{20 * row % 360},1\n" for row in range(50))
-    with pytest.raises(InputError, match=r"jumps .* line 20"):
-        load_capture(written(text))
-
-
 def test_effort_keeps_its_own_unit_and_is_flipped_only_on_request(written):
     path = written("time_s,velocity_rad_s,Torque [mNm]\n" + body())
     assert_is_sample(capture := load_capture(path))
@@ -193,7 +187,7 @@ def test_effort_keeps_its_own_unit_and_is_flipped_only_on_request(written):
         ("0,0,0\n0.1,9.9E+37,1\n0.2,1,1\n", "9.9e\\+37, which no instrument measured, at line 3"),
         ("oops,0,0\n0.1,1,1\n0.2,1,1\n", "'oops', not a finite number, at line 2"),
         ("#DIV/0!,0,0\n0.1,1,1\n0.2,1,1\n", "'#DIV/0!'.* line 2"),
-        ("0,0,0\n0.1,1,1\n" + HEADER + "0.2,1,1\n", "'time_s', not a finite number, at line 4"),
+        ("0,0,0\n0.1,1,1\ntime_s,iq_a,velocity_rad_s\n0.2,1,1\n", "'time_s', not a finite number, at line 4"),
         ("0,0,0\n0.1,1,5,1\n0.2,1,1\n", "Line 3 has more values"),
         ("0,0,0,5,1,0\n0,1,1,5,1,0\n", "Line 2 has more values"),
         ("0,0,0\n", "empty"),
@@ -215,7 +209,7 @@ def test_a_gap_needs_the_users_word(written):
 
 def test_a_time_range_passes_over_padding_but_not_over_a_second_run(written):
     assert len(load_capture(written(HEADER + body() + "0,0,0\n" * 3), end_s=0.02)) == 3
-    with pytest.raises(InputError, match="backwards at line 6"):
+    with pytest.raises(InputError, match=r"two runs.* 2 from line 6"):
         load_capture(written(HEADER + body() * 2), end_s=0.02)
 
 

@@ -82,6 +82,28 @@ def test_tables_and_profiles(tmp_path, table, suffix):
     assert_same(load_profile(tmp_path / f"p{suffix}"), Profile(table.time_s, table.velocity_rad_s))
 
 
+@pytest.mark.parametrize("suffix", DATA_SUFFIXES)
+def test_a_stated_position_comes_back_exactly(tmp_path, table, suffix):
+    move = table.starting_at(-7.5)
+    placed = replace(table, stated_position_rad=move.position_rad, iq_std_a=None, method="imported", model_hash=None)
+    save_profile(tmp_path / f"p{suffix}", move)
+    assert_same(load_profile(tmp_path / f"p{suffix}"), move)
+    save_table(tmp_path / f"t{suffix}", placed)
+    assert_same(load_table(tmp_path / f"t{suffix}"), placed)
+    assert_same(load_profile(tmp_path / f"t{suffix}"), move)
+
+
+def test_a_stated_position_survives_a_project_and_another_rate(tmp_path, table):
+    move = Profile([0, 1, 1.5, 4], [0, 2, 2, 0]).starting_at(10.0)
+    placed = replace(table, stated_position_rad=3 + table.travel_rad)
+    save_project(tmp_path / "p.icltune", Project(moves={"file": move}, tables={"icl": placed}))
+    loaded = load_project(tmp_path / "p.icltune")
+    assert_same(loaded.moves["file"], move)
+    assert_same(loaded.tables["icl"], placed)
+    for other in (move.evenly(), move.resampled(40)):
+        assert np.interp([0, 0.5, 1, 4], other.time_s, other.position_rad) == pytest.approx([10, 10.25, 11, 14.5])
+
+
 def test_our_csv_is_a_plain_table_of_numbers(tmp_path, capture, table):
     save_capture(tmp_path / "c.csv", capture)
     header = next(csv.reader((tmp_path / "c.csv").read_text(encoding="ascii").splitlines()))

@@ -17,7 +17,7 @@ from icl_app.widgets.plot import Plot
 from icl_app.widgets.plot_row import Trace
 from icl_app.widgets.tracking import current_axis
 from icl_core.errors import InputError
-from icl_core.files.options import ImportOptions, Question, Unsettled
+from icl_core.files.options import ImportOptions, Question, Unsettled, respelled
 from icl_core.files.read.columns import Log
 from icl_core.files.read.load import capture_from, profile_from, settle
 from icl_core.files.read.log import read_log
@@ -27,6 +27,7 @@ from icl_core.signals.methods import colour
 Kind = Literal["capture", "profile"]
 CHOOSE = {None: "Choose…"}
 OTHER_EFFORTS = ("N·m", "N", "%", "V")
+FILL_LABEL = "Between values"
 NO_TIME = 1e18  # beyond any time stamp
 
 
@@ -39,6 +40,7 @@ class Reading:
     signal: Capture | Profile | None = None
     questions: tuple[Question, ...] = ()
     problem: str = ""
+    notices: tuple[str, ...] = ()  # how the signal was mended
 
 
 def read(path: Path, kind: Kind, options: ImportOptions, log: Log | None = None) -> Reading:
@@ -46,7 +48,9 @@ def read(path: Path, kind: Kind, options: ImportOptions, log: Log | None = None)
     try:
         log = log or read_log(path, sheet=options.sheet, decimal=options.decimal)
         options, _ = settle(log, options, kind)
-        return Reading(options, log, (capture_from if kind == "capture" else profile_from)(log, options))
+        notices = list(log.notices)
+        signal = (capture_from if kind == "capture" else profile_from)(log, options, notices.append)
+        return Reading(options, log, signal, notices=tuple(notices))
     except Unsettled as unsettled:
         return Reading(options, log, questions=unsettled.questions)
     except InputError as error:
@@ -80,6 +84,10 @@ class ImportDialog(QDialog):
             NumberField(high=LARGEST * 10, unset="not needed"),
         )
         self.flip, self.gaps = QCheckBox("Reverse the current's sign"), QCheckBox("Accept gaps in time")
+        self.as_logged = QCheckBox("Keep the values as logged")
+        self.current_time, self.run = Choice(), Choice()
+        self.fill = Choice({None: "Choose…", "hold": "Hold the last value", "interpolate": "Interpolate"})
+        self.wrap = NumberField(high=NO_TIME, unset="does not wrap")
         self.message = Banner()
         self.plot = Plot(
             {"velocity": 1, "current": 1} if kind == "capture" else {"velocity": 1}, "Choose a column to see it here."
@@ -117,6 +125,10 @@ class ImportDialog(QDialog):
         form.add(
             "Current unit", self.current_unit, "An effort that is not in amperes can be predicted, but not played."
         )
+        form.add("Current's time", self.current_time, "For a log in which the current has a time column of its own.")
+        form.add("Run", self.run, "The file holds several runs, one after the other.")
+        form.add(FILL_LABEL, self.fill, "Hold what is written only on change, and interpolate what is sampled.")
+        form.add("Wraps at", self.wrap, "The period of a position that wraps around, in the motion's unit.")
         form.add("From", self.start, "Rows before this time are left out.")
         form.add("To", self.end, "Rows after this time are left out.")
         form.add("Lead", self.lead, "The distance for one turn of the motor, which linear units need.")
@@ -124,7 +136,8 @@ class ImportDialog(QDialog):
         form.add("Counts per turn", self.counts, "Encoder counts and the chip's internal units need this.")
         form.addRow(self.flip)
         form.addRow(self.gaps)
-        for field in (self.current_column, self.current_unit, self.flip, self.gaps):
+        form.addRow(self.as_logged)
+        for field in (self.current_column, self.current_unit, self.flip):
             form.setRowVisible(field, self._kind == "capture")
         return form
 
@@ -149,7 +162,8 @@ class ImportDialog(QDialog):
             self.time_column.activated,
             lambda: {"time_column": self.time_column.value, "time_unit": None, "sample_rate_hz": None},
         )
-        on(self.rate.edited, lambda: {"sample_rate_hz": self.rate.si or None, "time_column": None, "time_unit": None})
+        no_time = {"time_column": None, "time_unit": None, "current_time_column": None}
+        on(self.rate.edited, lambda: {"sample_rate_hz": self.rate.si or None} | no_time)
         on(self.motion_is.activated, motion)
         on(self.motion_column.activated, motion)
         on(self.current_column.activated, lambda: {"current_column": self.current_column.value, "current_unit": None})
@@ -166,6 +180,14 @@ class ImportDialog(QDialog):
         on(self.counts.edited, lambda: {"counts_per_turn": self.counts.si or None})
         on(self.flip.clicked, lambda: {"flip_current": self.flip.isChecked()})
         on(self.gaps.clicked, lambda: {"allow_gaps": self.gaps.isChecked()})
+        on(self.as_logged.clicked, lambda: {"as_logged": self.as_logged.isChecked()})
+        on(
+            self.current_time.activated,
+            lambda: {"current_time_column": self.current_time.value, "sample_rate_hz": None},
+        )
+        on(self.run.activated, lambda: {"run_number": self.run.value})
+        on(self.fill.activated, lambda: {"fill": self.fill.value})
+        on(self.wrap.edited, lambda: {"wrap": self.wrap.si or None})
 
     def _unit_boxes(self) -> dict[str, Choice]:
         return {"time_unit": self.time_unit, "velocity_unit": self.motion_unit, "current_unit": self.current_unit}
@@ -201,12 +223,10 @@ class ImportDialog(QDialog):
         self.sheet.offer(CHOOSE | {sheet: sheet for sheet in sheets})
         self.sheet.choose(options.sheet)
         self.form.setRowVisible(self.sheet, len(sheets) > 1)
-        self.form.setRowVisible(self.decimal, "decimal" in asked or options.decimal is not None)
-        for field, name in ((self.lead, "lead_m"), (self.pole_pairs, "pole_pairs"), (self.counts, "counts_per_turn")):
-            self.form.setRowVisible(field, name in asked or getattr(options, name) is not None)
         self._show_columns()
+        self._show_further_options(asked)
         doubt = reading.problem or " ".join(f"{question.message}." for question in reading.questions)
-        doubt = doubt or (reading.log and reading.log.notice) or ""
+        doubt = doubt or respelled(" ".join(reading.notices), lambda _: f"“{FILL_LABEL}”")
         self.message.tell(doubt if len(doubt) < 420 else f"{doubt[:420]}…", "error" if reading.problem else "warning")
         allow(self.import_button, None if reading.signal else "Settle the message above first.")
         signal = reading.signal
@@ -218,6 +238,32 @@ class ImportDialog(QDialog):
         else:
             self._plot_columns()
 
+    def _show_further_options(self, asked: dict[str, Question]) -> None:
+        """Few logs need these, so each appears only once it is asked for, named in a notice or set."""
+        options, notices = self.reading.options, " ".join(self.reading.notices)
+        wanted = {*asked, *(name for name, value in vars(options).items() if value or f"(set {name})" in notices)}
+        if self._kind == "capture":
+            wanted.add("allow_gaps")
+        for name, field in {
+            "decimal": self.decimal,
+            "current_time_column": self.current_time,
+            "run_number": self.run,
+            "fill": self.fill,
+            "wrap": self.wrap,
+            "lead_m": self.lead,
+            "pole_pairs": self.pole_pairs,
+            "counts_per_turn": self.counts,
+            "allow_gaps": self.gaps,
+            "as_logged": self.as_logged,
+        }.items():
+            self.form.setRowVisible(field, name in wanted)
+        if "run_number" in asked:
+            self.run.offer(CHOOSE | {int(number): f"Run {number}" for number in asked["run_number"].choices})
+        self.run.choose(options.run_number)
+        self.fill.choose(options.fill)
+        self.wrap.si = options.wrap or 0.0
+        self.as_logged.setChecked(options.as_logged)
+
     def _show_columns(self) -> None:
         log, options = self.reading.log, self.reading.options
         columns: dict[int | None, str] = (
@@ -228,6 +274,7 @@ class ImportDialog(QDialog):
             (self.time_column, options.time_column),
             (self.motion_column, motion),
             (self.current_column, options.current_column),
+            (self.current_time, options.current_time_column),
         ):
             box.offer(CHOOSE | columns)
             box.choose(log.find(chosen).number if log and chosen else None)
@@ -259,6 +306,6 @@ class ImportDialog(QDialog):
         for key, box in zip(self.plot.rows, (self.motion_column, self.current_column), strict=False):
             self.plot.set_axes(**{key: (box.currentText()[:24] if box.value else "", Unit(""))})
             if log and box.value:
-                values = log.find(box.value).values
+                values = np.nan_to_num(log.find(box.value).values, nan=np.nan, posinf=np.nan, neginf=np.nan)
                 traces.append(Trace(key, "As in the file", colour("measured"), np.arange(1.0, len(values) + 1), values))
         self.plot.draw(traces)

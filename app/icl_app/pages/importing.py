@@ -27,7 +27,7 @@ def import_file(
         receive(file, reading.signal)
 
     def settle(reading: Reading) -> None:
-        if reading.signal and reading.log and reading.log.about:
+        if reading.signal and reading.log and reading.log.about and not reading.notices:
             take(reading)
             return
         dialog = ImportDialog(page, file, kind, reading, page.bench.units)

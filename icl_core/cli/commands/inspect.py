@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from icl_core.cli.file_options import FILE, import_options, naming_flags
+from icl_core.cli.file_options import FILE, import_options, in_flags
 from icl_core.cli.output import json_option, print_json, print_table
 from icl_core.errors import InputError
 
@@ -27,19 +27,21 @@ def command(file: Path, options: "ImportOptions", as_json: bool) -> None:
     columns = _columns(log, options)
     verdicts = {}
     for kind, load in (("capture", capture_from), ("move", profile_from)):
+        notices: list[str] = []
         try:
-            with naming_flags():
-                signal = load(log, options)
-            verdicts[kind] = {"loads": True, "message": f"{len(signal):,} rows over {signal.duration_s:.6g} s."}
+            signal = load(log, options, notices.append)
+            loads, message = True, f"{len(signal):,} rows over {signal.duration_s:.6g} s."
         except InputError as error:
-            verdicts[kind] = {"loads": False, "message": str(error).removeprefix(f"{log.name}: ")}
+            loads, message = False, str(error).removeprefix(f"{log.name}: ")
+        verdicts[kind] = {"loads": loads, "message": in_flags(" ".join([message, *notices]))}
+    notice = " ".join(log.notices) or None
     if as_json:
-        print_json({"rows": log.rows, "columns": columns, "notice": log.notice, **verdicts})
+        print_json({"rows": log.rows, "columns": columns, "notice": notice, **verdicts})
         return
     rows = [["" if cell is None else cell for cell in column.values()] for column in columns]
     print_table(["N", "Column", "Unit", "Used as", "Lowest", "Highest", "Missing"], rows, f"{log.rows:,} rows")
-    if log.notice:
-        click.echo(log.notice)
+    if notice:
+        click.echo(notice)
     for kind, verdict in verdicts.items():
         click.echo(f"As a {kind}: {verdict['message']}")
 

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from icl_core.errors import InputError
-from icl_core.files.about import About
-from icl_core.files.read.variables import ABOUT
+from icl_core.files.about import VARIABLE, About
 from icl_core.files.reading import PathLike
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
 from icl_core.storage import replacing
@@ -67,9 +66,9 @@ def _save(path: PathLike, signal: Capture | Profile, inputs: Iterable[PathLike])
             _write_csv(scratch, columns, about if isinstance(signal, Capture) and about != About() else None)
         elif suffix == ".json":
             lists = {name: values.tolist() for name, values in columns.items()}
-            scratch.write_text(json.dumps({ABOUT: about.facts()} | lists) + "\n", encoding="utf-8")
+            scratch.write_text(json.dumps({VARIABLE: about.facts()} | lists) + "\n", encoding="utf-8")
         else:
-            _write_arrays(scratch, suffix, columns | {ABOUT: np.array(json.dumps(about.facts()))})
+            _write_arrays(scratch, suffix, columns | {VARIABLE: np.array(json.dumps(about.facts()))})
 
 
 def _write_csv(path: Path, columns: dict[str, Array], about: About | None) -> None:

@@ -7,6 +7,7 @@ from icl_core.errors import InputError
 from icl_core.files.options import ImportOptions, Question
 from icl_core.files.read.columns import Column, Log, listing
 from icl_core.files.read.headings import EITHER, Role, is_effort_unit, is_electrical, is_unit, role_of
+from icl_core.files.read.time_columns import own_times
 from icl_core.files.reading import naming
 from icl_core.signals import units
 
@@ -21,10 +22,13 @@ def settle(log: Log, options: ImportOptions, kind: Kind = "capture") -> tuple[Im
     """The options with all that the headings state filled in, and the questions that remain."""
     form = _Form(log, options)
     with naming(log.name):
-        if options.sample_rate_hz is None:
-            form.fill("time", "time_column", "time_unit", candidates(log, "time"))
         speeds = _speeds(log, kind)
         positions = [] if speeds or options.velocity_column is not None else candidates(log, "position")
+        if options.sample_rate_hz is None:
+            named = options.velocity_column or options.position_column
+            form.fill(
+                "time", "time_column", "time_unit", _times(log, [log.find(named)] if named else speeds or positions)
+            )
         if positions or options.position_column is not None:
             form.fill("position", "position_column", "velocity_unit", positions)
         else:
@@ -33,6 +37,12 @@ def settle(log: Log, options: ImportOptions, kind: Kind = "capture") -> tuple[Im
             currents = candidates(log, "current") or candidates(log, "effort")
             form.fill("current", "current_column", "current_unit", currents)
     return replace(options, **form.answers), tuple(form.questions)
+
+
+def _times(log: Log, motions: list[Column]) -> list[Column]:
+    """Where signals have time columns of their own, that of the motion leads."""
+    owners = own_times(log)
+    return list(dict.fromkeys(owners[motion] for motion in motions if motion in owners)) or candidates(log, "time")
 
 
 def _speeds(log: Log, kind: Kind) -> list[Column]:
@@ -61,6 +71,13 @@ class _Form:
         unique = sum(column.name in (other.name, *other.labels) for other in self.log.columns) == 1
         self.answers[column_option] = column.name if unique else column.number
         unit = getattr(self.options, unit_option) or self._stated_unit(column, quantity)
+        if unit and column.multiplier and not getattr(self.options, unit_option):
+            doubt = (
+                f"The {column.multiplier!r} in {column.name!r} may have been applied, or may still be due. "
+                f"Say what a value of 1 stands for, such as 0.1{unit} or 10{unit}"
+            )
+            self.questions.append(Question(unit_option, doubt))
+            return
         if unit is None:
             doubt = f"{column.unit!r} is not a clear unit of {quantity} in" if column.unit else "No unit is given for"
             self.questions.append(Question(unit_option, f"{doubt} column {column.name!r}"))

@@ -1,11 +1,14 @@
 """A log as named columns of numbers, whatever kind of file it came from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from icl_core.errors import InputError
 from icl_core.files.about import About
-from icl_core.files.read.headings import split_unit
+from icl_core.files.read.headings import multiplier_in, split_unit
 from icl_core.signals import Array
 
 LISTED = 8  # columns named in one message
@@ -16,12 +19,30 @@ class Column:
     number: int  # counted from 1
     labels: tuple[str, ...]  # its cells in the header rows
     unit: str | None
-    values: Array  # NaN where a cell holds no number
+    values: Array  # NaN where a cell is empty, and infinite where it holds text
     text_at: Callable[[int], str | None] | None = None  # a cell as it was written, for messages
 
     @property
     def name(self) -> str:
         return ": ".join(self.labels) or f"column {self.number}"
+
+    @property
+    def multiplier(self) -> str | None:
+        """A factor that the heading states outside its unit."""
+        return next(filter(None, map(multiplier_in, self.labels)), None)
+
+
+def _none() -> NDArray[np.intp]:
+    return np.zeros(0, np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class Omissions:
+    """The lines between the rows that were left out."""
+
+    void_lines: NDArray[np.intp] = field(default_factory=_none)  # every cell was NaN
+    text_lines: NDArray[np.intp] = field(default_factory=_none)
+    header_rows: NDArray[np.intp] = field(default_factory=_none)  # the rows that follow a repeated header
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +52,8 @@ class Log:
     place: Callable[[int], str] = lambda row: f"row {row + 1}"  # where a user finds this row in the file
     about: About | None = None  # only in our own files
     sheets: tuple[str, ...] = ()
-    void_lines: tuple[int, ...] = ()  # left out, as every cell was NaN
-
-    @property
-    def notice(self) -> str | None:
-        """What the user must be told about the reading."""
-        if not self.void_lines:
-            return None
-        lines = ", ".join(map(str, self.void_lines[:LISTED])) + " and later" * (len(self.void_lines) > LISTED)
-        return f"{self.name}: left out {len(self.void_lines)} row(s) of nothing but NaN, at line {lines}."
+    omissions: Omissions = field(default_factory=Omissions)
+    notices: tuple[str, ...] = ()  # what the user must be told about the reading
 
     @property
     def rows(self) -> int:

@@ -20,6 +20,21 @@ _EFFORT_UNITS = re.compile(
 _BRACKETED = re.compile(r"(.*?)\s*(?:\[([^\[\]]*)\]|\(([^()]*)\)|\{([^{}]*)\})[\s*:]*")
 _BEFORE_SUFFIX = re.compile(r"\s+in\s+|\s*[/,:]\s*|[\s_.-]+|(?<=[a-z])(?=[A-Z][A-Za-z])")
 
+_FACTOR = r"\d+(?:[.,]\d+)?(?:(?:e|\^)[-+−]?\d+)?"
+_TIMES = r"(?<=[\W_])x|(?<=[a-z])x(?=10)|^x(?=\d[\d.])|[×*]|times"  # a leading X1 or X2 is an axis
+_MULTIPLIER = re.compile(
+    "|".join(
+        [
+            rf"(?:{_TIMES}|div|÷)[ _]?(?!1(?![\d.,e])){_FACTOR}",
+            rf"(?<![a-z\d]){_FACTOR} ?[x×*](?![a-z\d])",
+            r"/ ?\d{2,}(?=\W*$)",
+            r"(?<![a-z\d.])(?:0[.,]\d+|10+|1?0?(?:e|\^)[-+−]?\d+)(?=[\W_]*$)",  # a lone 2 is a channel's number
+            r"(?<![a-z])(?:tenths?|hundredths?|thousandths?|deci|centi|milli|micro|nano|kilo|q1[56])(?![a-z\d])",
+        ]
+    ),
+    re.I,
+)
+
 _NAMES: dict[Role, set[str]] = {
     "velocity": {"velocity", "speed", "vel", "omega", "rpm", "erpm"},
     "position": {"position", "pos", "angle"},
@@ -80,18 +95,36 @@ def split_unit(label: str) -> tuple[str, str | None]:
     return label, None
 
 
+def multiplier_in(label: str) -> str | None:
+    """The `x10` of `Speed x10 [rpm]`. Some loggers have multiplied the values by it, and others ask for that."""
+    name, unit = split_unit(label)
+    found = _MULTIPLIER.search(name) or _MULTIPLIER.fullmatch(f" {unit}", 1)  # the latter for `Speed (x10)`
+    return found[0] if found else None
+
+
 def is_electrical(label: str) -> bool:
     """Whether a speed or an angle is that of the field, which turns once for each pole pair."""
-    return bool(_words(label) & _ELECTRICAL)
+    return bool(words_of(label) & _ELECTRICAL)
 
 
-def _words(label: str) -> set[str]:
+def words_of(label: str) -> set[str]:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", split_unit(label)[0]).casefold()
     return set(re.findall(r"[^\W\d_]+", re.sub(r"\bi[ _]q\b|\bq[ _-]axis\b", "iq", name)))
 
 
+def _names_a_signals_time(label: str) -> bool:
+    """As `speed_time` and `t_iq [ms]` do."""
+    words, unit = words_of(label), split_unit(label)[1]
+    names_signal = any(words & names for role, names in _NAMES.items() if role != "time")
+    is_time = bool(words & {"t", *_NAMES["time"]}) and "real" not in words
+    return names_signal and is_time and (unit is None or units.is_unit(unit, "time"))
+
+
+@lru_cache(maxsize=4096)
 def role_of(label: str) -> Role | None:
-    words = _words(label)
+    words = words_of(label)
+    if _names_a_signals_time(label):
+        return "time"
     if words & _OTHER_SIGNAL:
         return None
     if words in ({"t"}, {"feedforward"}, {"iq", "std"}, {"effort", "std"}):

@@ -6,10 +6,23 @@ from pathlib import Path
 from icl_core.errors import InputError
 from icl_core.files.options import DecimalMark
 from icl_core.files.read.columns import Log
-from icl_core.files.read.variables import read_json, read_mat, read_npz
+from icl_core.files.read.parsers.variables import read_json, read_mat, read_npz
 from icl_core.files.reading import PathLike, reading
 
-LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log", ".xlsx", ".mat", ".npz", ".json")  # for file dialogs
+# For file dialogs.
+LOG_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".dat",
+    ".log",
+    ".lvm",
+    ".jsonl",
+    ".xlsx",
+    ".mat",
+    ".npz",
+    ".json",
+)
 _ARRAY_READERS = {".mat": read_mat, ".npz": read_npz, ".json": read_json}
 
 
@@ -22,9 +35,9 @@ def read_log(path: PathLike, *, sheet: str | None = None, decimal: DecimalMark |
         if suffix in (".xls", ".ods"):
             raise InputError(f"{suffix} workbooks are not read. Save it as .xlsx or CSV.")
         if suffix in (".xlsx", ".xlsm"):
-            from icl_core.files.read.workbook import read_workbook
+            from icl_core.files.read.parsers.workbook import read_workbook
 
             return read_workbook(name, file, sheet, decimal)
-        from icl_core.files.read.delimited import read_delimited
+        from icl_core.files.read.parsers.delimited import read_text
 
-        return read_delimited(name, file, decimal)
+        return read_text(name, file, decimal)

@@ -4,18 +4,22 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from icl_core.errors import InputError
 from icl_core.files.about import HEADING, About
 from icl_core.files.options import DecimalMark, Question, Unsettled
 from icl_core.files.read.columns import Column, Log
-from icl_core.files.read.layout import CLOCK, COMMENT, FORMULA_ERROR, PADDING, Layout
+from icl_core.files.read.parsers.layout import CLOCK, HEAD_ROWS, PADDING, Layout
+from icl_core.files.read.parsers.named_rows import spread
+from icl_core.files.read.parsers.stray_rows import sort_rows
 from icl_core.files.reading import check_size
 from icl_core.signals import Array
 
 MARK_SAMPLE = 20_000  # cells of each column that are searched for the decimal mark
-_NAN = "^(?i:nan)$"
+_ABSENT = "^(?i:n/?a|null|none)$"  # what data libraries write for an empty cell
 _OTHER: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
 
 
@@ -23,19 +27,21 @@ def log_from_cells(
     name: str,
     cells: pl.DataFrame,
     layout: Layout,
-    first_line: int,
+    lines: NDArray[np.intp],
     decimal: DecimalMark | None,
-    dots_are_plain: bool,
+    *,
+    dots_are_plain: bool = True,
+    ends_mid_line: bool = False,
     stored: Sequence[Array] = (),
 ) -> Log:
-    """`cells` has one row a line from `first_line` on, and a spare column that shows rows with too many cells.
+    """`cells` has a row for each of `lines`, and a spare column that shows rows with too many cells.
 
     `stored` gives, for each column, the numbers that need no parsing, and NaN elsewhere.
     """
     cells = cells.select(pl.all().str.strip_chars(PADDING).replace("", None))
-    kept = _data_rows(cells)
-    void = kept & _void_rows(cells)
-    lines, cells = (kept & ~void).arg_true() + first_line, cells.filter(kept & ~void)
+    kept, omissions, notices = sort_rows(cells, layout, lines, ends_mid_line)
+    if not kept.all():
+        lines, cells, stored = lines[kept], cells.filter(kept), [numbers[kept] for numbers in stored]
     if cells.is_empty():
         raise InputError("It is empty, or has no rows of numbers.")
     check_size(rows=cells.height)
@@ -49,44 +55,31 @@ def log_from_cells(
             "With decimal commas, separate the columns with semicolons or tabs."
         )
 
-    about, columns = None, []
+    about, columns, origins = None, [], dict[bool, str]()
     for index, text in enumerate(texts):
         if index < len(layout.names) and layout.names[index].lower().startswith(HEADING):
             about = About.from_heading(layout.names[index])
             continue
         labels, unit = layout.heading(index)
-        if re.fullmatch(CLOCK, text[0] or ""):
-            values, unit = _clock_seconds(text), "s"
+        if stamp := re.fullmatch(CLOCK, next(iter(text.head(HEAD_ROWS).drop_nulls()), "")):
+            values, unit = _clock_seconds(text, origins.setdefault(bool(stamp[1]), stamp[0])), "s"
         else:
             values = _numbers(text, mark)
         if index < len(stored):
-            values = pl.Series(stored[index], nan_to_null=True).filter(kept & ~void).fill_null(values)
+            values = pl.Series(stored[index], nan_to_null=True).fill_null(values)
         if labels or values.null_count() < len(values):
-            written = partial(_written, text.filter(values.is_null()), values.is_null().arg_true())
-            columns.append(Column(index + 1, labels, unit, values.to_numpy(), written))
-    return Log(
-        name,
-        tuple(columns),
-        lambda row: f"line {lines[int(row)]}",
-        about,
-        void_lines=tuple(void.arg_true() + first_line),
-    )
+            columns.append(_column(index + 1, labels, unit, values, text))
+    columns = spread(columns, texts, layout)
+    return Log(name, tuple(columns), lambda row: f"line {lines[int(row)]}", about, omissions=omissions, notices=notices)
 
 
-def _void_rows(cells: pl.DataFrame) -> pl.Series:
-    """Rows of nothing but NaN, which a logger writes for a failed read. They have no time, so no place in a signal."""
-    only_nan = pl.all_horizontal(pl.all().str.contains(_NAN).fill_null(True))
-    return cells.select(only_nan & (pl.sum_horizontal(pl.all().is_not_null()) > 1)).to_series()
-
-
-def _data_rows(cells: pl.DataFrame) -> pl.Series:
-    """All but empty rows, comments and lines of plain text after the last number."""
-    first = pl.first().fill_null("")
-    filled = pl.sum_horizontal(pl.all().is_not_null())
-    comment = first.str.contains(COMMENT) & ~first.str.contains(FORMULA_ERROR)
-    prose = (filled == 1) & first.str.contains(r"^[^-+.,\d]") & ~first.str.contains(f"{_NAN}|{FORMULA_ERROR}")
-    kept = (filled > 0) & ~comment
-    return cells.select(kept & ((kept & ~prose).cum_sum(reverse=True) > 0)).to_series()
+def _column(number: int, labels: tuple[str, ...], unit: str | None, values: pl.Series, text: pl.Series) -> Column:
+    rows = (values.is_null() & text.is_not_null()).arg_true()
+    rows = rows.filter(~text.gather(rows).str.contains(_ABSENT))
+    numbers = values.to_numpy(writable=bool(len(rows)))
+    if len(rows):
+        numbers[rows.to_numpy()] = np.inf
+    return Column(number, labels, unit, numbers, partial(_written, text.gather(rows), rows))
 
 
 def _written(texts: pl.Series, rows: pl.Series, row: int) -> str | None:
@@ -127,11 +120,11 @@ def _numbers(text: pl.Series, mark: DecimalMark) -> pl.Series:
     return values
 
 
-def _clock_seconds(text: pl.Series) -> pl.Series:
-    """Seconds since the first row, from stamps such as 14:03:07.125 or 2027-01-02T14:03:07.125."""
-    date, *clock = text.str.extract_groups(f"^{CLOCK}$").struct.unnest().get_columns()
+def _clock_seconds(text: pl.Series, origin: str) -> pl.Series:
+    """Seconds since the origin, from stamps such as 14:03:07.125 or 2027-01-02T14:03:07.125."""
+    date, *clock = pl.Series([origin]).append(text).str.extract_groups(f"^{CLOCK}$").struct.unnest().get_columns()
     days = date.str.to_date("%Y-%m-%d", strict=False).cast(pl.Float64).fill_null(0.0)
     hours, minutes, seconds = (part.str.replace(",", ".").cast(pl.Float64, strict=False) for part in clock)
     whole_minutes = ((days - days[0]) * 24 + hours - hours[0]) * 60 + minutes - minutes[0]
     elapsed_s: pl.Series = whole_minutes * 60 + (seconds - seconds[0])
-    return elapsed_s
+    return elapsed_s[1:]

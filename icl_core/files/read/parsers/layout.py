@@ -5,18 +5,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from icl_core.files.read.headings import agreed_unit, split_unit, unit_alone
+from icl_core.files.read.headings import agreed_unit, multiplier_in, split_unit, unit_alone
 
 HEAD_ROWS = 600  # the numbers must start within these
 MAX_LABEL = 200
+FEWEST_TURNS = 10
 COMMENT = r"^\s*(?:#|%|//)"
 FORMULA_ERROR = r"^#(?:[A-Z/0]+[!?]|N/A|NV)$"  # a spreadsheet's failed cell, which starts like a comment
 PADDING = " \t\u00a0\u202f\u200b\ufeff;'"  # some loggers end each row with a semicolon
 CLOCK = r"(?:(\d{4}-\d\d-\d\d)[T ])?(\d{1,3}):(\d\d):(\d\d(?:[.,]\d+)?)(?:Z|[-+]\d\d:?\d\d)?"
 
-_NUMERIC = re.compile(
-    rf"[-+−–]?(?:(?:\d+(?:[,.'\u2019 \u00a0\u202f]\d{{3}})*(?:[.,]\d*)?|[.,]\d+)(?:e[-+−]?\d+)?|nan|inf)|{CLOCK}", re.I
-)
+NUMBER = rf"[-+−–]?(?:(?:\d+(?:[,.'\u2019 \u00a0\u202f]\d{{3}})*(?:[.,]\d*)?|[.,]\d+)(?:e[-+−]?\d+)?|nan|inf)|{CLOCK}"
+
+_NUMERIC = re.compile(NUMBER, re.I)
 
 Row = Sequence[str]
 
@@ -28,6 +29,7 @@ class Layout:
     subtitles: Sequence[Row]  # the rows between the names and the numbers
     numeric: frozenset[int]  # the columns that hold numbers
     numeric_share: float  # of the filled cells from `first_row` on
+    preamble: frozenset[str] = frozenset()  # the first cells of the rows above the header, which a second run repeats
 
     @property
     def width(self) -> int:
@@ -41,7 +43,8 @@ class Layout:
         """A column's labels and unit."""
         name, *below = (row[index][:MAX_LABEL] if index < len(row) else "" for row in (self.names, *self.subtitles))
         labels = [f"channel {name}" if name.isdecimal() else name]
-        labels += [cell for cell in below if len(below) == 1 and not unit_alone(cell)]
+        words = [cell for cell in below if not _NUMERIC.fullmatch(cell)]
+        labels += [cell for cell in words if (len(below) == 1 and not unit_alone(cell)) or multiplier_in(cell)]
         stated = [*map(unit_alone, below), *(split_unit(label)[1] for label in labels)]
         return tuple(filter(None, labels)), agreed_unit([unit for unit in stated if unit])
 
@@ -55,10 +58,16 @@ def find_layout(head: Sequence[Row]) -> Layout | None:
     if not patterns:
         return None
     numeric = max(patterns, key=lambda pattern: patterns[pattern] * len(pattern))
-    first = next(index for index, found in enumerate(numbers) if found >= numeric)
+    # Where the rows start with empty cells, numbers behind a label are a preamble's.
+    whole = [index for index, found in enumerate(numbers) if found >= numeric]
+    unlabelled = [index for index in whole if not any(rows[index][: min(numeric)])]
+    first = (unlabelled if 2 * len(unlabelled) > len(whole) else whole)[0]
+    # A signal that takes turns with others fills another cell of the row.
+    sparse = [found for found, count in patterns.items() if count >= FEWEST_TURNS and not found <= numeric]
+    columns = numeric.union(*(found for found in sparse if found & numeric and not found > numeric))
 
     def naming_power(index: int) -> tuple[int, bool, int]:
-        cells = {cell for column, cell in enumerate(rows[index]) if column in numeric - numbers[index] and cell}
+        cells = {cell for column, cell in enumerate(rows[index]) if column in columns - numbers[index] and cell}
         return sum(not unit_alone(cell) for cell in cells), not comments[index], index
 
     least = min(2, len(numeric))  # a title fills one cell
@@ -66,13 +75,14 @@ def find_layout(head: Sequence[Row]) -> Layout | None:
     named = max(wide, key=naming_power, default=-1)
     # Rows with numbers that follow the header are damaged data, which must be reported and not taken for a preamble.
     between = [i for i in range(named + 1, first) if any(rows[i])]
-    early = [i for i in between if numbers[i]]
+    early = [i for i in between if numbers[i] & columns and not _mostly_units(rows[i])]
     if early and all(numbers[i] or comments[i] for i in between if i > early[0]):
         first = early[0]
     subtitles = [rows[i] for i in between if i < first and (not comments[i] or _mostly_units(rows[i]))]
     filled = sum(sum(map(bool, rows[i])) for i in range(first, len(rows)) if not comments[i])
     share = sum(map(len, numbers[first:])) / filled
-    return Layout(first, rows[named] if wide else (), subtitles if wide else (), numeric, share)
+    preamble = frozenset(rows[i][0] for i in range(named) if rows[i] and rows[i][0] and 0 not in numbers[i])
+    return Layout(first, rows[named] if wide else (), subtitles if wide else (), columns, share, preamble)
 
 
 def _tidy(row: Row, comment: bool) -> Row:

@@ -3,18 +3,20 @@
 import csv
 import io
 import re
-from itertools import islice
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import charset_normalizer
+import numpy as np
 import polars as pl
 
 from icl_core.errors import InputError
 from icl_core.files.options import DecimalMark
-from icl_core.files.read.cells import log_from_cells
 from icl_core.files.read.columns import Log
-from icl_core.files.read.layout import HEAD_ROWS, Layout, find_layout
+from icl_core.files.read.parsers.cells import log_from_cells
+from icl_core.files.read.parsers.labelled import find_labels, has_monitor_clock, read_labelled, without_monitor_clock
+from icl_core.files.read.parsers.layout import HEAD_ROWS, Layout, find_layout
 from icl_core.files.reading import MAX_COLUMNS, check_size
 from icl_core.signals.profile import MAX_ROWS
 
@@ -30,12 +32,32 @@ class _Dialect(NamedTuple):
     lines_before: int  # the numbers; a quoted heading may span lines
 
 
-def read_delimited(name: str, path: Path, decimal: DecimalMark | None) -> Log:
-    text = _decoded(path)
-    dialect = _dialect(text[:HEAD_CHARACTERS])
+def read_text(name: str, path: Path, decimal: DecimalMark | None) -> Log:
+    text, notices = _decoded(path), []
+    if has_monitor_clock(_head(text)):
+        text = without_monitor_clock(text)
+        notices.append("Left out the serial monitor's clock before each line.")
+    if labels := find_labels(_head(text)):
+        log = read_labelled(name, text, labels, decimal)
+    else:
+        cells, dialect = _cells(text)
+        ends_mid_line = not text.endswith("\n")
+        del text
+        lines, is_plain = np.arange(cells.height) + dialect.lines_before + 1, dialect.delimiter in ", "
+        log = log_from_cells(
+            name, cells, dialect.layout, lines, decimal, dots_are_plain=is_plain, ends_mid_line=ends_mid_line
+        )
+    return replace(log, notices=(*notices, *log.notices))
+
+
+def _head(text: str) -> list[str]:
+    return [f"{line}\n" for line in text[:HEAD_CHARACTERS].split("\n", HEAD_ROWS)[:HEAD_ROWS]]
+
+
+def _cells(text: str) -> tuple[pl.DataFrame, _Dialect]:
+    dialect = _dialect("".join(_head(text)))
     check_size(rows=min(text.count("\n") - dialect.lines_before, MAX_ROWS), columns=dialect.layout.width)
     source = (_ALIGNMENT.sub("\t", text) if dialect.delimiter == " " else text).encode()
-    del text
     cells = pl.read_csv(
         source,
         has_header=False,
@@ -46,8 +68,7 @@ def read_delimited(name: str, path: Path, decimal: DecimalMark | None) -> Log:
         missing_columns="insert",
         extra_columns="ignore",
     )
-    del source
-    return log_from_cells(name, cells, dialect.layout, dialect.lines_before + 1, decimal, dialect.delimiter in ", ")
+    return cells, dialect
 
 
 def _decoded(path: Path) -> str:
@@ -65,7 +86,6 @@ def _decoded(path: Path) -> str:
 
 def _dialect(head: str) -> _Dialect:
     """The delimiter that leaves the most numbers whole. Decimal commas mislead anything that only counts."""
-    head = "".join(islice(io.StringIO(head), HEAD_ROWS))
     tried = [_split(head, delimiter) for delimiter in DELIMITERS if delimiter in head or delimiter == "\t"]
     if not any(tried):
         raise InputError(f"It is empty, or has no rows of numbers within its first {HEAD_ROWS} lines.")
@@ -83,5 +103,5 @@ def _split(head: str, delimiter: str) -> _Dialect | None:
     if (layout := find_layout(rows)) is None:
         return None
     if aligned and not layout.names_fit:  # names with spaces in them would slip onto the wrong columns
-        layout = Layout(layout.first_row, (), (), layout.numeric, layout.numeric_share)
+        layout = replace(layout, names=(), subtitles=())
     return _Dialect(delimiter, layout, ends[layout.first_row])

@@ -11,12 +11,15 @@ from python_calamine import CalamineWorkbook
 
 from icl_core.errors import InputError
 from icl_core.files.options import DecimalMark, Question, Unsettled
-from icl_core.files.read.cells import log_from_cells
 from icl_core.files.read.columns import Log
-from icl_core.files.read.layout import HEAD_ROWS, find_layout
+from icl_core.files.read.parsers.cells import log_from_cells
+from icl_core.files.read.parsers.layout import HEAD_ROWS, find_layout
 from icl_core.files.reading import check_size, open_archive
 
-_EXTENT = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
+SPARE_CELLS = 3_000_000  # empty ones, within a sheet's rectangle
+_SHEET = re.compile(r"sheets/[^/]+$")
+_ROW = re.compile(rb' r="[A-Z]*(\d+)"')
+_WIDE_CELL = re.compile(rb' r="([A-Z]{2,3})\d+"[^>/]*>')  # with content, and beyond column Z
 
 
 def read_workbook(name: str, path: Path, sheet: str | None, decimal: DecimalMark | None) -> Log:
@@ -44,14 +47,24 @@ def read_workbook(name: str, path: Path, sheet: str | None, decimal: DecimalMark
     texts = [["0" if type(cell) is float else str(cell) for cell in column] for column in columns]
     numbers = [np.array([cell if type(cell) is float else np.nan for cell in column]) for column in columns]
     cells = pl.DataFrame(texts + [[""] * len(rows)] * (layout.width + 1 - len(texts)), orient="col")
-    return replace(log_from_cells(name, cells, layout, layout.first_row + 1, decimal, True, numbers), sheets=titles)
+    lines = np.arange(len(rows)) + layout.first_row + 1
+    return replace(log_from_cells(name, cells, layout, lines, decimal, stored=numbers), sheets=titles)
 
 
 def _check_extents(path: Path) -> None:
-    """The parser allocates a sheet's whole rectangle, which one stray cell can make enormous."""
+    """The parser allocates a sheet's whole rectangle, which one stray cell can make enormous.
+
+    The extent that a sheet states is no guide: it may be missing, and it counts cells that have only a format.
+    """
     with open_archive(path) as archive:
-        for member in archive.namelist():
-            with archive.open(member) as part:
-                if extent := _EXTENT.search(part.read(4096)):
-                    columns = reduce(lambda count, letter: count * 26 + letter - ord("A") + 1, extent[1], 0)
-                    check_size(rows=int(extent[2]), columns=columns)
+        for member in filter(_SHEET.search, archive.namelist()):
+            xml = archive.read(member)
+            end = max(xml.rfind(b"</c>"), xml.rfind(b":c>"), 0)
+            last = _ROW.match(xml, max(xml.rfind(b' r="', 0, end), 0))
+            widest = max(set(_WIDE_CELL.findall(xml)), key=lambda letters: (len(letters), letters), default=b"")
+            rows = int(last[1]) if last else 0
+            columns = reduce(lambda count, letter: count * 26 + letter - ord("A") + 1, widest or b"Z", 0)
+            check_size(rows=rows, columns=columns)
+            if rows * columns > SPARE_CELLS + len(xml):  # a cell with a value takes over a dozen bytes
+                reach = f"row {rows:,}" + f" and column {widest.decode()}" * bool(widest)
+                raise InputError(f"A sheet is nearly empty, yet reaches {reach}. Delete the stray cells out there.")
