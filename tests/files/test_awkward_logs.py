@@ -448,14 +448,22 @@ def test_json_as_a_list_of_rows(written, content, options):
         ("t: {} s speed: {} rad/s target speed: 0 rad/s iq: {} A", {}),
         ("motor: t={}s; speed={}rad/s; iq={}A", {}),
         ("Time [s]: {}, Speed [rad/s]: {}, Iq [A]: {}", {}),
-        (">time_s:{}\n>speed_rad_s:{}\n>iq_a:{}", {}),
+        ('"time_s:{}","speed_rad_s:{}","iq_a:{}"', {}),
         ('{{"time_s": {}, "speed_rad_s": {}, "iq_a": {}}}', {}),
     ],
 )
 def test_lines_of_labels_and_values(log, form, options):
     rows = [form.format(*row) for row in LISTS]
-    assert_is_the_run(load_capture(log("Motor ready, kp: 3", *rows, name="log.txt"), **options))
-    assert_is_the_run(noticed("text among the numbers", log(*rows[:9], "overrun", *rows[9:]), **options))
+    assert_is_the_run(load_capture(log(*rows, name="log.txt"), **options))
+    assert_is_the_run(noticed("at line 1, 11", log("Ready, kp: 3", *rows[:9], "overrun", *rows[9:]), **options))
+    assert_is_the_run(
+        noticed("at line 1.* line 401", log(rows[0][12:], *rows[1:-1], rows[-1][:14]), **options), slice(1, -1)
+    )
+
+
+def test_one_labelled_value_a_line(log):
+    path = log(*(">time_s:{}\n>speed_rad_s:{}\n>iq_a:{}".format(*row) for row in LISTS))
+    assert_is_the_run(noticed("to start at each 'time_s'", path))
 
 
 def test_labelled_values_with_decimal_commas_or_a_fault(log):

@@ -52,7 +52,8 @@ def sort_rows(cells: pl.DataFrame, layout: Layout, lines: NDArray[np.int64], end
     notices = [
         f"Left out {len(rows):,} {what}, at {_listed(lines[rows])}." for what, rows in found.items() if len(rows)
     ]
-    omissions = Omissions(lines[void], lines[np.union1d(header, message)], np.searchsorted(data[kept[data]], header))
+    between = np.union1d(header, message[message > data.min(initial=len(kept))])
+    omissions = Omissions(lines[void], lines[between], np.searchsorted(data[kept[data]], header))
     return Sorted(kept, omissions, tuple(notices))
 
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from icl_core.files.read.columns import Log
 from icl_core.files.read.parsers.cells import log_from_cells
 from icl_core.files.read.parsers.layout import HEAD_ROWS, find_layout
 from icl_core.files.reading import check_size, open_archive
+from icl_core.signals import Array
 
 SPARE_CELLS = 3_000_000  # empty ones, within a sheet's rectangle
 _SHEET = re.compile(r"sheets/[^/]+$")
@@ -42,13 +44,20 @@ def read_workbook(name: str, path: Path, sheet: str | None, decimal: DecimalMark
     ((title, layout),) = tables.items()
     rows = pages[title].to_python(skip_empty_area=False)[layout.first_row :]
     # Cells to the right of a sheet's table are remarks, never the overflow of a row.
-    columns = list(zip(*rows, strict=True))[: len(layout.names) or layout.width]
-    # Only numbers that are stored as text have a decimal mark, so true ones bypass the parsing.
-    texts = [["0" if type(cell) is float else str(cell) for cell in column] for column in columns]
-    numbers = [np.array([cell if type(cell) is float else np.nan for cell in column]) for column in columns]
-    cells = pl.DataFrame(texts + [[""] * len(rows)] * (layout.width + 1 - len(texts)), orient="col")
+    columns = [[row[index] for row in rows] for index in range(len(layout.names) or layout.width)]
+    texts, numbers = zip(*map(_texts_and_numbers, columns), strict=True)
+    blanks = [pl.repeat("", len(rows), eager=True)] * (layout.width + 1 - len(texts))
+    cells = pl.DataFrame({str(index): text for index, text in enumerate([*texts, *blanks])})
     lines = np.arange(len(rows)) + layout.first_row + 1
     return replace(log_from_cells(name, cells, layout, lines, decimal, stored=numbers), sheets=titles)
+
+
+def _texts_and_numbers(column: list[Any]) -> tuple[pl.Series, Array]:
+    """Only numbers that are stored as text have a decimal mark, so true ones bypass the parsing."""
+    if set(map(type, column)) == {float}:
+        return pl.repeat("0", len(column), eager=True), np.array(column)
+    texts = pl.Series(["0" if type(cell) is float else str(cell) for cell in column])
+    return texts, np.array([cell if type(cell) is float else np.nan for cell in column])
 
 
 def _check_extents(path: Path) -> None:
