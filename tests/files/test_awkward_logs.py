@@ -122,6 +122,11 @@ def test_each_signal_is_read_against_its_own_time(log, header, order, options):
     assert_is_the_run(noticed("its own time", path, **options))
 
 
+def test_one_sample_rate_cannot_stand_in_for_two(log):
+    with pytest.raises(InputError, match="different rates"):
+        load_capture(log("t [s],speed_rad_s,t [s],iq_a", *lines(TIME, SPEED, TIME / 2, CURRENT)), sample_rate_hz=100)
+
+
 def test_own_times_in_files_of_arrays(tmp_path):
     signals = {"speed": {"time": TIME, "value": SPEED}, "iq": {"time": FINE_S, "value": FINE_A}}
     savemat(tmp_path / "a.mat", signals)
@@ -192,6 +197,7 @@ def test_large_values_that_are_right_stay(log):
         ("Position [counts]", 4000 / math.tau, 0, 4000, {"counts_per_turn": 4000}),
         ("Position [counts]", 10_000 / math.tau, 0, 2**16, {"counts_per_turn": 10_000}),
         ("Position [counts]", 10_000 / math.tau, 0, 2**32, {"counts_per_turn": 10_000}),
+        ("Position [mm]", 10 / math.tau, 0, 65.536, {"lead_m": 0.01}),
         ("Position [rad]", 1, -2.5, 5, {"wrap": 5}),
     ],
 )
@@ -280,6 +286,7 @@ def test_rows_that_each_hold_one_signal(log, late_s, empty):
     capture = noticed("401 of 802 rows", log(HEADER, *rows))
     expected = [TIME, SPEED, np.interp(TIME, TIME + late_s, current_at(TIME + late_s))]
     np.testing.assert_allclose([capture.time_s, capture.velocity_rad_s, capture.iq_a], expected, atol=1e-9)
+    assert len(noticed("400 of 800 rows", log(HEADER, *rows[:100], *rows[102:]))) == 400
     with pytest.raises(InputError, match="sample rate cannot place"):
         load_capture(log(HEADER, *rows), sample_rate_hz=100)
 
@@ -473,7 +480,17 @@ def test_labelled_values_with_decimal_commas_or_a_fault(log):
         load_capture(log(*rows[:9], "time_s:0,09 speed_rad_s:ovf iq_a:0", *rows[10:]))
 
 
-@pytest.mark.parametrize("prefix", ["10:15:20.000 -> ", "[10:15:20.123] ", "10:15:20 > ", "[2027-01-04 10:15:20.123] "])
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "10:15:20.000 -> ",
+        "[10:15:20.123] ",
+        "10:15:20 > ",
+        "[  12.345] ",
+        "I (310) motor: ",
+        "[2027-01-04 10:15:20.123] ",
+    ],
+)
 @pytest.mark.parametrize("rows", [[HEADER, *ROWS], ["time_s:{} speed_rad_s:{} iq_a:{}".format(*row) for row in LISTS]])
 def test_a_serial_monitors_clock(log, prefix, rows):
     assert_is_the_run(noticed("serial monitor", log(*(prefix + row for row in rows))))

@@ -64,6 +64,45 @@ def test_only_clear_refusals(frozen, written, suffix):
     assert refusals
 
 
+AWKWARD = {
+    "own times": ("time_s,speed_rpm,time_ms,iq_a", "{t},{v},{ms},{i}"),
+    "turns": ("time_s,speed_rpm,iq_ma", "{t},{v},\n{t},,{unsigned}"),
+    "named": ("time_s,signal,value", "{t},speed_rpm,{v}\n{t},iq_a,{i}"),
+    "labelled": ("Ready", "10:15:20.000 -> time_ms:{ms} angle_deg:{angle} iq:{i} A"),
+    "runs": ("time_ms,angle_deg,iq_a", "{again},{angle},{i}"),
+}
+OPTIONS = [{"fill": "hold"}, {"fill": "interpolate"}, {"sample_rate_hz": 100}, {"run_number": 1}, {"wrap": 360}]
+OPTIONS += [{"start_s": 0.2}, {"end_s": 0.02}, {"allow_gaps": True}, {"as_logged": True}, {}, {}]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_damage_to_awkward_logs(written, kind):
+    header, form = AWKWARD[kind]
+    rows = (
+        form.format(
+            t=n / 100,
+            ms=10 * n,
+            again=n % 70 * 10,
+            v=n * n,
+            i=n % 7 - 3,
+            unsigned=(n - 9) % 65536,
+            angle=n // 2 * n % 360,
+        )
+        for n in range(110)
+    )
+    whole, rng, loads = "\n".join([header, *rows]).encode(), random.Random(kind), 0
+    for _ in range(ROUNDS):
+        path = written(damaged(whole, rng))
+        try:
+            rng.choice([load_capture, load_profile])(path, **rng.choice(OPTIONS) | rng.choice(OPTIONS))
+            loads += 1
+        except InputError as error:
+            assert str(error).startswith(str(path))
+            assert str(error).isprintable()
+    assert loads
+
+
 def test_a_file_that_crashes_the_mat_parser(frozen, written):
     data = bytearray((frozen / "version-1.mat").read_bytes())
     data[data.index(b"time_s") + 9] = 0x7F  # a data type far beyond the parser's table

@@ -244,6 +244,8 @@ class ImportDialog(QDialog):
         wanted = {*asked, *(name for name, value in vars(options).items() if value or f"(set {name})" in notices)}
         if self._kind == "capture":
             wanted.add("allow_gaps")
+        if notices:
+            wanted.add("as_logged")
         for name, field in {
             "decimal": self.decimal,
             "current_time_column": self.current_time,

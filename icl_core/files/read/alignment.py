@@ -12,7 +12,7 @@ from icl_core.files.read.column_roles import Kind, candidates
 from icl_core.files.read.columns import Column, Log
 from icl_core.files.read.headings import Role, is_electrical
 from icl_core.files.read.series import Series, every_row, frame_rows, fresh_only, in_order, series_of
-from icl_core.files.read.time_columns import own_times, unnamed_time
+from icl_core.files.read.time_columns import differ_in_rate, own_times, unnamed_time
 from icl_core.files.read.timeline import Timeline, scaled
 from icl_core.signals import Array, units
 from icl_core.signals.arrays import typical_period_s
@@ -73,9 +73,11 @@ class AlignedSignals:
 
     def _find_own_times(self) -> dict[Column, Column]:
         log, time, motion, effort = self._log, self._time, self._motion, self._effort
-        if time is None:
-            return {}
         owners = own_times(log, time)
+        if time is None:
+            if effort and motion in owners and effort in owners and differ_in_rate(owners[motion], owners[effort]):
+                raise InputError("Its signals have time columns of different rates, so leave out the sample rate.")
+            return {}
         if effort and self._options.current_time_column is not None:
             return owners | {motion: time, effort: log.find(self._options.current_time_column)}
         used = {owners.get(signal, time) for signal in (motion, effort) if signal}

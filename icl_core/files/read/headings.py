@@ -27,7 +27,7 @@ _MULTIPLIER = re.compile(
         [
             rf"(?:{_TIMES}|div|÷)[ _]?(?!1(?![\d.,e])){_FACTOR}",
             rf"(?<![a-z\d]){_FACTOR} ?[x×*](?![a-z\d])",
-            r"/ ?\d{2,}(?=\W*$)",
+            r"/ ?(?:\d{2,}|[2-9])(?=\W*$)",
             r"(?<![a-z\d.])(?:0[.,]\d+|10+|1?0?(?:e|\^)[-+−]?\d+)(?=[\W_]*$)",  # a lone 2 is a channel's number
             r"(?<![a-z])(?:tenths?|hundredths?|thousandths?|deci|centi|milli|micro|nano|kilo|q1[56])(?![a-z\d])",
         ]

@@ -15,8 +15,10 @@ from icl_core.signals import Array
 
 LARGEST = 1e15  # in SI. No measurement is, but instruments mark a failed one with the likes of 9.9e37.
 SPARSE_SHARE = 0.3  # of the rows: with fewer empty, they are lost values and not another signal's turn
-LONGEST_PERIODS = 1.75  # between the values of a signal that is sampled steadily; a lost one gives 2
+JITTER_PERIODS = 1.75  # between most values of a signal that is sampled steadily
+LONGEST_PERIODS = 3.5  # and where it has lost two
 STALE_SHARE = 0.2  # of the rows: with fewer repeats, nothing is held
+FEWEST_FRAMES = 12
 CHANCE_FRAME_ROWS = 1.75
 LEAP_QUANTA = 4  # a signal that only rests on one step of its resolution leaves it by the next
 JUDGED_CHANGES = 20_000
@@ -84,7 +86,8 @@ def _is_sound(values: Array, size: float) -> bool:
 def _is_sampled(series: Series) -> bool:
     """A value that is written only on change never repeats, and comes at no steady rate."""
     spacing_s = np.diff(series.time_s)
-    is_steady = spacing_s.max() < LONGEST_PERIODS * np.median(spacing_s)
+    usual_s = np.median(spacing_s)
+    is_steady = np.quantile(spacing_s, 0.9) < JITTER_PERIODS * usual_s and spacing_s.max() < LONGEST_PERIODS * usual_s
     return len(series.values) >= FEWEST_VALUES and bool(is_steady or (np.diff(series.values) == 0).any())
 
 
@@ -117,7 +120,7 @@ def in_order(log: Log, series: Series, advice: str, notify: Notify) -> Series:
 def frame_rows(values: Array, is_position: bool = False) -> float | None:
     """For how many rows each value is held, if the log is written faster than this signal is updated."""
     is_change = values[1:] != values[:-1]
-    if not FEWEST_VALUES <= np.count_nonzero(is_change) <= (1 - STALE_SHARE) * len(is_change):
+    if len(values) < FEWEST_VALUES or not FEWEST_FRAMES <= is_change.sum() <= (1 - STALE_SHARE) * len(is_change):
         return None
     changes = np.flatnonzero(is_change)[:JUDGED_CHANGES]
     steps, waits = np.abs(values[changes + 1] - values[changes]), np.diff(changes)
@@ -126,7 +129,7 @@ def frame_rows(values: Array, is_position: bool = False) -> float | None:
     finest = apart[apart > 1e-9 * np.abs(values[changes]).max()].min(initial=np.inf)
     leaps = steps >= LEAP_QUANTA * (finest if is_position else np.quantile(steps, 0.1))
     waits = waits[leaps[1:] & leaps[:-1]]
-    if len(waits) < FEWEST_VALUES:
+    if len(waits) < FEWEST_FRAMES:
         return None
     usual = np.median(waits)
     is_usual = np.abs(waits - usual) <= max(1, usual / 4)

@@ -50,6 +50,11 @@ def unnamed_time(log: Log, chosen: Column, signals: Iterable[Column]) -> Column 
     return other if starts_alike and overlap > SPAN_SLACK * max(np.ptp(ends), np.ptp(other_ends)) else None
 
 
+def differ_in_rate(one: Column, other: Column) -> bool:
+    spans = [np.ptp(column.values[np.isfinite(column.values)]) for column in (one, other)]
+    return _count(one) != _count(other) or bool(one.unit == other.unit and np.ptp(spans) > SPAN_SLACK * max(spans))
+
+
 def _best(clocks: list[Column], scores: Iterable[int]) -> list[Column]:
     scored = list(scores)
     return [clock for clock, score in zip(clocks, scored, strict=True) if score == max(scored)]

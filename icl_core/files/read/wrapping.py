@@ -76,7 +76,8 @@ def wrap_period(time_s: Array, position: Array, turns: Sequence[float]) -> float
     expected = np.interp(middle_s[across], middle_s[~across], speed[~across]) * spacing_s[across]
     roughness = np.abs(np.diff(speed[~across])).max() * np.median(spacing_s)
     needed = float(np.median(np.abs(steps[across] - expected)))
-    period = min([*turns, *(2.0**bits for bits in range(8, 33))], key=lambda each: abs(each - needed))
+    counters = [2.0**bits for bits in range(8, 33)] + [2**bits / 1000 for bits in WORD_BITS]
+    period = min([*turns, *counters], key=lambda each: abs(each - needed))
     return period if abs(period - needed) <= min(SLACK * roughness + 1e-4 * period, 0.05 * period) else None
 
 

@@ -17,7 +17,8 @@ from icl_core.files.read.parsers.layout import CLOCK, MAX_LABEL, NUMBER, Layout
 from icl_core.files.read.parsers.stray_rows import WITNESSES
 from icl_core.files.reading import check_size
 
-_PREFIX = re.compile(rf"^(?:\[{CLOCK}\] ?(?:-?> ?)?|{CLOCK} ?-?> ?)", re.M)
+# As in "[10:15:20.123] ", "[  12.345] ", "10:15:20.123 -> " and "I (12345) motor: ".
+_PREFIX = re.compile(rf"^(?:\[(?:{CLOCK}| *\d+\.\d+)\] ?(?:-?> ?)?|{CLOCK} ?-?> ?|[EWID] \(\d+\) \w+: )", re.M)
 _IS = r"""["']?[ \t]*[:=][ \t]*"?"""
 _VALUE = re.compile(rf"{_IS}([-+]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:e[-+]?\d+)?|nan)(?![\d:])", re.I)
 _TOKEN = r'[^\s,;|}"]*'
