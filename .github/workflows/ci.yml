@@ -19,12 +19,32 @@ defaults:
     shell: bash
 
 jobs:
+  lower-bounds:
+    runs-on: ubuntu-22.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+
+      - name: Install the oldest version of each dependency that pyproject.toml allows
+        run: |
+          sudo apt-get update -qq
+          sudo apt-get install -qq --yes libegl1 libgl1 libxkbcommon0 libdbus-1-3 libfontconfig1 fonts-dejavu-core
+          python -m pip install uv
+          uv venv
+          uv pip install --resolution lowest-direct -e ".[test,bench]"
+
+      - name: Tests
+        run: .venv/bin/python -m pytest -q -n auto
+
   check:
     strategy:
       fail-fast: false
       matrix:
         os: [ubuntu-22.04, windows-latest, macos-latest]
-        python: ["3.11", "3.13"]
+        python: ["3.11", "3.x"]  # the oldest, and the newest release
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     env:
@@ -34,6 +54,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
+          check-latest: true
           cache: pip
 
       - name: Lint, types, wheel and tests
