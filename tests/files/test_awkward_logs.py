@@ -419,6 +419,10 @@ def test_several_runs_in_one_file(log, again):
             load_capture(path, run_number=3)
 
 
+def test_a_tag_that_starts_every_line_marks_no_preamble(log):
+    assert_is_the_run(load_capture(log(*(f"axis,{row}" for row in ["ready", HEADER, *ROWS]))))
+
+
 def test_one_wild_stamp_starts_no_run(log):
     for stamp in ("0", "99"):
         with pytest.raises(InputError, match="Time runs backwards at line 20"):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from icl_core.signals import Array
 
@@ -44,13 +45,10 @@ def looks_unsigned(values: Array) -> bool:
     across, steps = np.diff(values >= top / 2), np.abs(np.diff(as_signed(values, top)))
     if across.sum() < 2 or steps.max() > top / 5:
         return False
-    quantum = np.diff(np.unique(values)).min()
+    quantum = np.diff(levels := np.unique(values)).min()
     is_decimal = abs(np.log10(quantum) - round(np.log10(quantum))) < 1e-3  # then it may be the printing's alone
-    if (
-        not is_decimal
-        and len(np.unique(values)) > FEWEST_VALUES
-        and any(abs(top / quantum / 2**bits - 1) < 0.05 for bits in WORD_BITS)
-    ):
+    fills_a_word = any(abs(top / quantum / 2**bits - 1) < 0.05 for bits in WORD_BITS)
+    if fills_a_word and not is_decimal and len(levels) > FEWEST_VALUES:
         return True
     if not _is_smooth(steps, across) or steps.max() > top / 50:
         return False
@@ -58,11 +56,11 @@ def looks_unsigned(values: Array) -> bool:
     return bool(np.ptp(values[values >= top / 2]) > 2 * SLACK * np.quantile(steps, 0.9) > 0)
 
 
-def _is_smooth(steps: Array, across: np.ndarray) -> bool:
+def _is_smooth(steps: Array, across: NDArray[np.bool_]) -> bool:
     return bool(not across.all() and steps[across].max() <= SLACK * steps[~across].max())
 
 
-def jumps(position: Array) -> np.ndarray:
+def jumps(position: Array) -> NDArray[np.bool_]:
     """For each step, whether it is too long for a motion."""
     return np.asarray(np.abs(np.diff(position)) > JUMP_SHARE * np.ptp(position))
 
@@ -81,7 +79,7 @@ def wrap_period(time_s: Array, position: Array, turns: Sequence[float]) -> float
     return period if abs(period - needed) <= min(SLACK * roughness + 1e-4 * period, 0.05 * period) else None
 
 
-def unwrapped_stamps(stamps: Array, day: float, restarts: np.ndarray) -> tuple[Array, float | None]:
+def unwrapped_stamps(stamps: Array, day: float, restarts: NDArray[np.intp]) -> tuple[Array, float | None]:
     """Time from a counter that overflows or a clock that passes midnight, and its period if it did.
 
     `restarts` are the steps that are known to lead to another run.

@@ -82,6 +82,7 @@ def find_layout(head: Sequence[Row]) -> Layout | None:
     filled = sum(sum(map(bool, rows[i])) for i in range(first, len(rows)) if not comments[i])
     share = sum(map(len, numbers[first:])) / filled
     preamble = frozenset(rows[i][0] for i in range(named) if rows[i] and rows[i][0] and 0 not in numbers[i])
+    preamble -= {rows[first][0]}  # a tag that the rows of numbers carry too
     return Layout(first, rows[named] if wide else (), subtitles if wide else (), columns, share, preamble)
 
 
