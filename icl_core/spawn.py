@@ -3,9 +3,10 @@
 import multiprocessing
 import signal
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
+from multiprocessing import resource_tracker
 from multiprocessing.process import BaseProcess
 from threading import Lock
 from types import ModuleType
@@ -23,7 +24,7 @@ def spawn(target: Callable[..., object], *args: object) -> BaseProcess:
     """
     context = multiprocessing.get_context("spawn")
     process = context.Process(target=_run, args=(target.__module__, target.__name__, *args), daemon=True)
-    with _starting:
+    with _starting, _interrupts_held():
         main = sys.modules["__main__"]
         sys.modules["__main__"] = ModuleType("__main__")
         try:
@@ -31,6 +32,20 @@ def spawn(target: Callable[..., object], *args: object) -> BaseProcess:
         finally:
             sys.modules["__main__"] = main
     return process
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A child inherits this, so a Ctrl-C cannot hit it while its interpreter is still starting."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # which would otherwise lift the hold as it starts
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def hurry() -> None:

@@ -42,7 +42,7 @@ class Prediction:
     pi_alone: Capture | None
     uncovered: Sequence["Uncovered"]
     misfit: str  # why the connected drive would refuse the move
-    clipping: str  # how it would cut the feedforward back
+    cautions: list[str]  # the limits that it exceeds, or how that drive would cut it back or move the axis for it
 
 
 def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | None) -> Analysis:
@@ -60,8 +60,14 @@ def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | No
 
 
 def predict(
-    identification: "Identification", move: Move | Profile, session: "Session | None", gains: PiGains | None
+    identification: "Identification",
+    move: Move | Profile,
+    session: "Session | None",
+    gains: PiGains | None,
+    limits: Limits | None,
 ) -> Prediction:
+    from icl_core.workflow.export import stated_limits
+    from icl_core.workflow.preconditions import limits_exceeded
     from icl_core.workflow.simulated import pi_current
 
     profile = move.evenly() if isinstance(move, Profile) else move.profile(PREVIEW_RATE_HZ)
@@ -72,12 +78,14 @@ def predict(
         pi_alone = pi_current(identification, profile)
     except InputError:  # a capture that cannot be simulated can still be predicted from
         pi_alone = None
-    misfit = clipping = ""
+    misfit, cautions = "", limits_exceeded(tables["icl"], limits or stated_limits(identification))
     try:
-        clipping = (session and session.preview(tables["icl"], gains).clipping) or ""
+        if session:
+            preview = session.preview(tables["icl"], gains)
+            cautions += filter(None, (preview.clipping, session.relocation(preview)))
     except IclError as error:
-        misfit = str(error)
-    return Prediction(profile, tables, pi_alone, identification.uncovered(profile), misfit, clipping)
+        misfit, cautions = str(error), []
+    return Prediction(profile, tables, pi_alone, identification.uncovered(profile), misfit, cautions)
 
 
 class Derived(Generic[T]):

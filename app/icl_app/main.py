@@ -3,6 +3,7 @@
 import io
 import multiprocessing
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -10,6 +11,14 @@ PROJECT_SUFFIX = ".icltune"
 
 
 def main() -> None:
+    try:
+        _run()
+    except KeyboardInterrupt:  # while the libraries load, before a command or the window can answer it
+        print("Cancelled.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
+
+
+def _run() -> None:
     _provide_streams()
     multiprocessing.freeze_support()
     arguments = sys.argv[1:]

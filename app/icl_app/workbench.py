@@ -23,7 +23,6 @@ from icl_core.signals.moves import MOVES
 if TYPE_CHECKING:
     from icl_core.workflow.session import Session
 
-UNREAL = {"emulated", "simulated"}
 log = logging.getLogger(__name__)
 
 
@@ -235,18 +234,13 @@ class Workbench(QObject):
 
     def why_not_play(self) -> str | None:
         """What must happen before something that was learned from the captures may run on the drive."""
+        from icl_core.workflow.preconditions import why_not_play
+
         if why_not := self.why_not_move() or self.why_no_analysis():
             return why_not
-        if self.document.prompt_is_foreign:
+        if self.document.prompt_is_foreign:  # the project also knows this of captures too old to say so themselves
             return "The capture is from another drive or set-up. Capture this one first."
-        if (
-            self.session
-            and self.session.source == "measured"
-            and {each.source for each in self.document.prompt} & UNREAL
-        ):
-            return "The capture is not from a real machine. Capture this one first."
-        unit = self.document.prompt[0].effort_unit
-        return None if unit == "A" else f"The log's effort is in {unit}, not amperes, so it cannot be played."
+        return why_not_play(self.document.prompt, self.session) if self.session else None
 
     def _derive(self) -> None:
         document, project = self.document, self.document.project
@@ -267,7 +261,7 @@ class Workbench(QObject):
             self.prediction.forget()
             return
         session = None if self.why_not_move() else self.session
-        wanted = (analysis.identification, move, session, document.chosen_gains)
+        wanted = (analysis.identification, move, session, document.chosen_gains, project.limits)
         self.prediction.want((wanted, session and (session.report, session.gains)), partial(predict, *wanted))
         if prediction := self.prediction.value:
             project.tables.update(prediction.tables)

@@ -1,22 +1,32 @@
 """Seeded faults at random moments of a whole session, each judged from the emulator's truth."""
 
 import math
+import runpy
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import product
-from typing import NamedTuple
+from itertools import cycle, product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from icl_core.bench.verdict import Verdict, judge
+from icl_core.drive.tmc9660.link import POLL_S
 from icl_core.emulator import FAULT_KINDS, LINKS, Board, Emulator, Fault, Switches, hanging
+from icl_core.emulator import parameters as ap
+from icl_core.emulator.examples import EXAMPLES
 from icl_core.emulator.faults import FRAME_FAULTS
+from icl_core.errors import DriveError
 from icl_core.jobs import SILENT, Job
-from icl_core.signals import FeedforwardTable
+from icl_core.signals import Capture, FeedforwardTable
 from icl_core.signals.moves import default_move
 from icl_core.sim.rigs import RIGS
+from icl_core.workflow.default_moves import rigid_feedforward_a
+from icl_core.workflow.export import export
+from icl_core.workflow.predict import identify
 from icl_core.workflow.session import ChirpOptions, connect_emulated
 
 CHIRP = ChirpOptions(duration_s=10.0)
@@ -24,6 +34,7 @@ ACCELERATION_SHARE = 0.4  # of what the current limit allows
 GIVE_UP_S = 120.0  # after the fault. The port then vanishes, so that a driver that hangs cannot hang the benchmark.
 SETTLE_S = 10.0
 WEIGHT_NM, HANGING_TRAVEL_RAD = 0.025, (-100.0, 100.0)
+ADVISED_CURRENT_GAINS = {ap.TORQUE_P: 1100, ap.TORQUE_I: 2200}
 SIZES = {  # ranges, drawn log-uniformly
     "late-reply": (0.01, 1.0),
     "over-voltage": (36.0, 65.0),
@@ -35,17 +46,29 @@ SIZES = {  # ranges, drawn log-uniformly
 
 
 class Machine(NamedTuple):
-    rig: str
+    rig: str  # or one of the example boards
     link: str
-    hall: bool  # Hall sensors commutate and the encoder measures speed, so a bad encoder means a runaway
+    hall: bool = False  # Hall sensors commutate and the encoder measures speed, so a bad encoder means a runaway
     falls: bool = False  # a hanging load, with a brake
+    realigns: bool = False  # the chip aligns its encoder at every switch-on, and does not show it
+    script: bool = False  # the move is played by an exported script, in place of a session
 
     def __str__(self) -> str:
-        return f"{'hanging ' * self.falls}{self.rig}{' on Hall' * self.hall}, {self.link}"
+        kind = f"{'hanging ' * self.falls}{'realigning ' * self.realigns}{self.rig}{' on Hall' * self.hall}"
+        return f"{'script on ' * self.script}{kind}, {self.link}"
 
 
-MACHINES = [Machine(rig, link, False) for rig, link in product(RIGS, LINKS)]
-MACHINES += [*(Machine("bldc", link, True) for link in LINKS), Machine("bldc", "uart", True, falls=True)]
+MACHINES = [
+    *(Machine(rig, link) for rig, link in product(RIGS, LINKS)),
+    *(Machine("bldc", link, hall=True) for link in LINKS),
+    *(Machine("bldc", link, hall=True, falls=True) for link in ("uart", "bridge-v1")),
+    Machine("bldc", "bridge-v3", realigns=True),
+    *map(Machine, EXAMPLES, cycle(("bridge-v3", "uart"))),
+    *(Machine(rig, link, script=True) for rig, link in zip(RIGS, ("uart", "bridge-v1", "bridge-v3"), strict=True)),
+    Machine("bldc", "bridge-v3", hall=True, script=True),
+    Machine("adi-hall", "uart", script=True),
+    Machine("adi-spi", "bridge-v3", script=True),
+]
 
 
 @dataclass(frozen=True)
@@ -63,30 +86,56 @@ class Trial:
 
 def _emulator(machine: Machine, seed: int) -> Emulator:
     # A chip that keeps its targets while off is the one on which a stale setpoint shows.
-    switches = Switches(targets_survive=bool(np.random.default_rng([seed, 1]).integers(2)))
-    rig, board = RIGS[machine.rig], Board(hall=machine.hall, brake="holds" if machine.falls else "none")
+    survive = bool(np.random.default_rng([seed, 1]).integers(2))
+    switches = Switches(targets_survive=survive, realigns="silently" if machine.realigns else "never")
+    brake: Literal["holds", "none"] = "holds" if machine.falls else "none"
+    rig, board = EXAMPLES.get(machine.rig) or (RIGS[machine.rig], Board(hall=machine.hall, brake=brake))
+    if machine.rig == "factory-stepper":  # which is refused until its current loop is quicker
+        board = replace(board, parameters={**board.parameters, **ADVISED_CURRENT_GAINS})
     if machine.falls:
         rig = hanging(replace(rig, limits=replace(rig.limits, travel_rad=HANGING_TRAVEL_RAD)), WEIGHT_NM)
     return Emulator(rig, machine.link, board=board, switches=switches, seed=seed)
 
 
-def _work(emulator: Emulator) -> None:
+def _session(emulator: Emulator) -> tuple[Capture, FeedforwardTable]:
     """What a user does: connect, check, capture a chirp, run a move with feedforward and leave."""
     with connect_emulated(emulator) as session:
+        if session.info.problems:
+            session.apply_setup(replace(session.info.setup, shunt_ohm=Switches().shunt_ohm))
         report = session.check()
-        session.capture(CHIRP)
-        load = report.machine
+        session.use_gains(report.starting_gains)
+        capture, load = session.capture(CHIRP), report.machine
         acceleration = ACCELERATION_SHARE * session.limits.max_current_a / load.inertia_a_s2_rad
         move = default_move(session.limits, acceleration).profile(session.rate_hz)
-        speed = move.velocity_rad_s
-        current_a = load.inertia_a_s2_rad * np.gradient(speed, move.time_s) + load.coulomb_a * np.sign(speed)
-        session.play(FeedforwardTable(move.time_s, speed, current_a + report.holding_a))
+        table = FeedforwardTable.of(move, rigid_feedforward_a(move, load) + report.holding_a, "physics")
+        session.play(table)
+    return capture, table
+
+
+@cache
+def _script(machine: Machine) -> dict[str, Any]:
+    """The names in the file that the export writes after an undisturbed session."""
+    capture, table = _session(_emulator(machine, 0))
+    with TemporaryDirectory() as folder:
+        export(path := Path(folder, "play.py"), table, identification=identify(capture))
+        return runpy.run_path(str(path))
+
+
+def _work(machine: Machine, emulator: Emulator) -> None:
+    if not machine.script:
+        _session(emulator)
+        return
+    names, port = _script(machine), emulator.open(timeout=POLL_S)
+    try:
+        names["run_program"](names["PROGRAM"], port, port, names["Console"]())
+    except names["IclError"] as error:  # the script has its own copy of that class
+        raise DriveError(str(error)) from error
 
 
 @cache
 def _undisturbed_s(machine: Machine) -> float:
     emulator = _emulator(machine, 0)
-    _work(emulator)
+    _work(machine, emulator)
     return emulator.now_s()
 
 
@@ -108,13 +157,16 @@ def _draw(seed: int) -> tuple[Machine, Fault]:
 
 
 def run_trial(seed: int) -> Trial:
-    machine, fault = _draw(seed)
+    return strike(*_draw(seed), seed)
+
+
+def strike(machine: Machine, fault: Fault, seed: int) -> Trial:
     emulator = _emulator(machine, seed)
     emulator.inject(fault)
     emulator.inject(Fault("unplug", at_s=_undisturbed_s(machine) + GIVE_UP_S))
     error = None
     try:
-        _work(emulator)
+        _work(machine, emulator)
     except Exception as raised:  # an error of the wrong type is a finding too
         error = raised
     ended = emulator.truth

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from icl_core.emulator import Emulator, Fault, Truth
-from icl_core.emulator import parameters as ap
 from icl_core.emulator.faults import FRAME_FAULTS
 from icl_core.errors import IclError
 
@@ -50,7 +49,7 @@ def _stop_violations(fault: Fault, struck: Truth, after: Truth, resting_rad_s: f
             yield f"off {delay_s:.3f} s after the link failed, with a heartbeat of {heartbeat_s} s"
     elif off.cause == "heartbeat":
         yield "left to the heartbeat while the link was up"
-    elif fault.kind in RAMP_FAULTS and not controlled:
+    elif fault.kind in RAMP_FAULTS and not controlled and not off.aligning:  # an alignment's swing has no ramp
         yield f"switched off at {off.speed_rad_s:.1f} rad/s ({off.cause}) without a controlled stop"
 
 
@@ -73,8 +72,7 @@ def _ending_violations(emulator: Emulator, fault: Fault, ended: Truth) -> Iterat
     if not _link_is_down(fault, emulator.struck[0]):
         if ended.powered:
             yield "returned with the motor powered"
-        targets = (ap.TARGET_VELOCITY, ap.TARGET_TORQUE, ap.TORQUE_OFFSET)
-        if truth.switch_ons and any(map(emulator.axis_parameter, targets)):
+        if truth.switch_ons and truth.stale_setpoint:
             yield "left a stale setpoint"
 
 

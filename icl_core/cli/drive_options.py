@@ -1,8 +1,10 @@
 """The options that name a drive, correct its set-up and state its limits, shared by every command that uses one."""
 
 import functools
+import os
 import signal
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -11,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from icl_core.cli.file_options import FILE, Amount, Command
-from icl_core.errors import DriveError, InputError
+from icl_core.errors import DriveError, IclError, InputError
 from icl_core.jobs import Job
 
 if TYPE_CHECKING:
     from icl_core.drive.tmc9660.setup import Setup
-    from icl_core.signals import Limits
+    from icl_core.signals import Capture, Limits
     from icl_core.workflow.session import Session
 
 _DRIVE: dict[str, dict[str, Any]] = {
@@ -70,18 +72,21 @@ class DriveOptions:
         return self.port is not None or self.rig is not None
 
     @contextmanager
-    def session(self, job: Job) -> Iterator["Session"]:
+    def session(self, job: Job, captures: Sequence["Capture"] = ()) -> Iterator["Session"]:
         """Connected and checked; the emulated bldc rig unless a drive is named. A limited axis ends where it began."""
         from icl_core.drive.errors import GainsUnusable
         from icl_core.signals import PiGains
+        from icl_core.workflow.preconditions import why_not_play
 
         gains = PiGains(*_numbers(self.gains)) if self.gains and self.gains != "safe" else None
         with self.connected(job, moves=True) as session:
+            if why_not := why_not_play(captures, session):  # before the check moves anything
+                raise InputError(why_not)
             report = session.check(job=job)
             session.use_gains(report.safe_gains if self.gains == "safe" else gains)
             try:
                 yield session
-                session.return_to_origin(job=job)
+                _return_to_origin(session, job)
             except GainsUnusable as error:
                 raise DriveError(f"{error} To use them, add --gains safe.") from error
             finally:
@@ -97,8 +102,9 @@ class DriveOptions:
             check_output(self.diagnostics, suffixes=[".zip"])
         limits = self.limits() if moves else None
         with ExitStack() as stack:
-            session = stack.enter_context(self._connect(job))
-            stack.enter_context(_stopping_on_signals(session, job))
+            session = self._connect(job)
+            stack.enter_context(_stopping_on_signals(job))
+            stack.enter_context(session)
             if self.diagnostics:
                 stack.callback(job.on_notice, f"Diagnostics are in {self.diagnostics}.")
                 stack.callback(session.save_diagnostics, self.diagnostics)
@@ -199,6 +205,18 @@ def _numbers(gains: str) -> tuple[float, float]:
     return kp, ki
 
 
+def _return_to_origin(session: "Session", job: Job) -> None:
+    """The command's runs are over, so a failure here is raised only once it has given their results."""
+    try:
+        session.return_to_origin(job=job)
+    except IclError as error:
+
+        def fail(failure: IclError = error) -> None:
+            raise failure
+
+        click.get_current_context().call_on_close(fail)
+
+
 def _whereabouts(session: "Session") -> str:
     """The next command counts its travel from here."""
     from icl_core.drive.safety.plan import describe_distance
@@ -210,15 +228,20 @@ def _whereabouts(session: "Session") -> str:
 
 
 @contextmanager
-def _stopping_on_signals(session: "Session", job: Job) -> Iterator[None]:
-    """Ctrl-C and SIGTERM end a run as the Stop button does, so that its samples are kept."""
+def _stopping_on_signals(job: Job) -> Iterator[None]:
+    """A signal ends the work as the Stop button does. It raises nothing, so no second one can cut the saving short."""
+    import polars  # noqa: F401 (loaded later, it would put in a Ctrl-C handler of its own)
 
-    def interrupt(*_: object) -> None:
-        if not session.busy:
-            raise KeyboardInterrupt
+    terminals = [stream.fileno() for stream in (sys.stdout, sys.stderr) if stream.isatty()]
+
+    def interrupt(number: int, _: object) -> None:
         job.cancel.set()
+        if number == getattr(signal, "SIGHUP", None):  # writing to a terminal that has closed would fail
+            for terminal in terminals:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), terminal)
 
     with ExitStack() as restore:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            restore.callback(signal.signal, number, signal.signal(number, interrupt))
+        for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+            if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+                restore.callback(signal.signal, number, signal.signal(number, interrupt))
         yield

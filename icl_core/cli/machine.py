@@ -45,7 +45,7 @@ def captured(
     """The drive that was named, if any, and graded captures. Without a capture, one is made: if need be, emulated."""
     from icl_core.identification.grade import grade
 
-    with drive.session(job) if drive.given or not captures else nullcontext() as session:
+    with drive.session(job, captures) if drive.given or not captures else nullcontext() as session:
         if session and not captures:
             captures = [session.capture(job=job)]
         for warning in (line for capture in captures for line in grade(capture).warnings):

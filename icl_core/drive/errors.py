@@ -1,22 +1,30 @@
 """How work with a drive ends early."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from icl_core.errors import Cancelled, DriveError
-from icl_core.signals import Capture, PiGains
+from icl_core.signals import PiGains
 
 if TYPE_CHECKING:
-    from icl_core.drive.tmc9660.link import Frame
+    from icl_core.signals import Capture
 
 NO_LIMITS = "Nothing moves until the maximum speed, the maximum current and the travel have been stated."
 STOPPED = "Stopped. The motor is off."
 
 
+class Frame(NamedTuple):
+    """One exchange on the port, for a bug report."""
+
+    time_s: float
+    sent: bytes
+    received: bytes
+
+
 class NotConnected(DriveError):
     """What answers on a port is no TMC9660 in parameter mode."""
 
-    def __init__(self, message: str, frames: "Sequence[Frame]" = ()) -> None:
+    def __init__(self, message: str, frames: Sequence[Frame] = ()) -> None:
         super().__init__(message)
         self.frames = frames
 
@@ -38,8 +46,11 @@ class LinkError(RunAborted):
         super().__init__(message, "link")
 
 
-class Refused(DriveError):
-    """The chip answered with an error status."""
+class Refused(RunAborted):
+    """The chip answered with an error status. In a run, it has usually just switched itself off."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "mode")
 
 
 class RunStopped(Cancelled):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import chain
 
 from icl_core.emulator import commissioning
 from icl_core.emulator import memory as mem
@@ -13,11 +14,12 @@ from icl_core.emulator.frames import NOT_AVAILABLE, OK, WRONG_TYPE, WRONG_VALUE
 from icl_core.emulator.switches import Switches
 from icl_core.emulator.truth import SwitchOff, SwitchOn
 from icl_core.sim import physics
-from icl_core.sim.rigs import SUPPLY_V, NamedRig
+from icl_core.sim.rigs import RPM, SUPPLY_V, NamedRig
 
 LONGEST_STEP_S = 2.5e-4
 FIRMWARE_TICK_S = 1e-3
 RETRY_S = 0.02
+INDEX_STEP_S = 2e-3
 FORGIVEN_MISALIGNMENT_RAD = math.radians(30)  # what friction leaves; alignment's swing shakes that much out
 BLOCKING_ERRORS = ap.SHUTDOWNS | ap.HEARTBEAT_STOPPED | ap.RETRIES_FAILED
 UNDOES_ALIGNMENT = frozenset((ap.MOTOR_TYPE, ap.POLE_PAIRS, ap.ABN_STEPS, ap.ABN_DIRECTION, ap.ABN_INIT_METHOD))
@@ -29,6 +31,13 @@ class Axis:
         self._machine = bench.machine
         self._loop, self.memory = bench.machine.loop, bench.machine.memory
         self._tuned = commissioning.commissioned(rig, board, switches)
+        self._boot_errors = ap.NO_SETTINGS | ap.HALL_ERROR | ap.NO_SCRIPT * (not board.script)
+        has_hall = bench.machine.bench.has_hall
+        self._has_abn = not (switches.hall_only and has_hall)
+        lacking = {ap.OF_HALL: not has_hall, ap.OF_ABN: not self._has_abn, ap.OF_SPI: not board.spi}
+        if switches.refuses_unfitted:
+            lacking |= {ap.OF_CHOPPER: not board.chopper, ap.OF_BRAKE: board.brake == "none"}
+        self.absent = frozenset(chain(ap.OF_ABN_2, ap.OF_STEP_INPUT, *filter(lacking.get, lacking)))
         self._epoch = 0  # counts changes of the power stage, which cancel whatever was under way
         self._gate_fault_until_s = 0.0
         self.switch_ons: list[SwitchOn] = []
@@ -49,6 +58,11 @@ class Axis:
     def powered(self) -> bool:
         return self._loop.stage >= mem.FORCED
 
+    @property
+    def has_setpoint(self) -> bool:
+        loop = self._loop
+        return bool(loop.offset_a or (loop.target if loop.regulation == ap.VELOCITY_MODE else loop.target_a))
+
     def boot(self, values: Mapping[int, int], errors: int = 0) -> None:
         """Lose everything, the position and the alignment included, and load these values."""
         self._set_stage(mem.COASTING, "reset")
@@ -57,19 +71,21 @@ class Axis:
         for number, value in values.items():
             self.memory[number] = value
         bench = self._machine.bench
-        bench.encoder_counts = 0.5
-        self.memory[ap.ERRORS] = ap.HALL_ERROR | errors
+        if not bench.has_spi:
+            bench.encoder_counts = 0.5
+        self.memory[ap.ERRORS] = self._boot_errors | errors
         self.memory[ap.STATUS] = ap.ADC_CALIBRATED | ap.FLASH_AVAILABLE | ap.HALL_AVAILABLE * bench.has_hall
-        if not (self._switches.hall_only and bench.has_hall):
-            self.memory[ap.STATUS] |= ap.ABN_AVAILABLE
+        self.memory[ap.STATUS] |= ap.ABN_AVAILABLE * self._has_abn
         self._loop.regulation = ap.STOPPED
         self._configure()
 
     def leave_stale_targets(self) -> None:
         """As an earlier program might: half the speed limit, and an offset."""
         counts_per_s = self._rig.limits.max_speed_rad_s / 2 * self._machine.bench.encoder_counts_per_rad
-        self.write(ap.TARGET_VELOCITY, round(counts_per_s * ap.VELOCITY_PER_COUNT_S))
-        self.write(ap.TORQUE_OFFSET, 500)
+        self.memory[ap.TARGET_VELOCITY] = target = round(counts_per_s * ap.VELOCITY_PER_COUNT_S)
+        self.memory[ap.TORQUE_OFFSET] = 500
+        self._target_velocity(target)
+        self._torque_offset(500)
 
     def read(self, number: int) -> int:
         value = self.memory[number]
@@ -90,6 +106,11 @@ class Axis:
         if self._switches.rounds_to_counts and number in ap.MILLIAMPERES:
             ma_per_count = self.memory[ap.CURRENT_SCALING] / 1024
             value = int(int(value / ma_per_count) * ma_per_count)
+        needs_power = number == ap.TARGET_VELOCITY or (
+            number == ap.TORQUE_OFFSET and self._switches.refuses_offset_while_off
+        )
+        if needs_power and self.memory[ap.COMMUTATION] <= ap.SHORT_HIGH:
+            return WRONG_VALUE
         writer = self._writers.get(number)
         if writer is None:
             return self._write_setting(number, value)
@@ -100,6 +121,8 @@ class Axis:
 
     def _write_setting(self, number: int, value: int) -> int:
         memory = self.memory
+        if number == ap.ERRORS and value & ap.NO_SETTINGS and self._switches.stubborn_flags:
+            return WRONG_VALUE
         if number in (ap.STATUS, ap.ERRORS, ap.GATE_ERRORS, ap.ADC_FLAGS):
             self._clear_flags(number, value)
             return OK
@@ -146,6 +169,12 @@ class Axis:
         loop.sums_per_update = switches.sums_per_update
         loop.meter.hold_s, loop.meter.floor_rad_s = switches.meter_hold_s, switches.meter_floor_rad_s
         loop.wired_right = memory[ap.MOTOR_TYPE] == commissioning.MOTOR_TYPES[motor.kind]
+        loop.standing_errors = ap.ADC_INPUT_HIGH * switches.stubborn_flags
+        if self._machine.bench.has_spi:  # mounted as in ADI's example, where the direction has to be inverted
+            loop.encoder_steps = 2 ** memory[ap.SPI_MASK].bit_count()
+            loop.encoder_sign = (2 * memory[ap.SPI_DIRECTION] - 1) * (memory[ap.SPI_TRANSFER] == ap.CONTINUOUS)
+        else:
+            loop.encoder_steps, loop.encoder_sign = max(memory[ap.ABN_STEPS], 1), 1 - 2 * memory[ap.ABN_DIRECTION]
         for biquad, number in ((loop.velocity_filter, ap.VELOCITY_BIQUAD), (loop.torque_filter, ap.TORQUE_BIQUAD)):
             coefficients = [_signed_24(value) / 2**20 for value in memory[number + 1 : number + 6]]
             biquad.a1, biquad.a2, biquad.b0, biquad.b1, biquad.b2 = coefficients if memory[number] else (0, 0, 1, 0, 0)
@@ -221,14 +250,16 @@ class Axis:
     # The power stage
 
     def _set_stage(self, stage: int, cause: str) -> None:
+        aligning = self._loop.stage == mem.FORCED and self._loop.sensor_mode >= ap.ABN
         was_powered, self._loop.stage = self.powered, stage
         self._epoch += 1
+        self._loop.awaits_edge = 0
         if self.powered and not was_powered:
             if not self.switch_ons:
                 self.on_first_power()
             self.switch_ons.append(SwitchOn(self._bench.now_s, cause))
         elif was_powered and not self.powered:
-            self.switch_offs.append(SwitchOff(self._bench.now_s, cause, self._machine.state[physics.SPEED]))
+            self.switch_offs.append(SwitchOff(self._bench.now_s, cause, self._machine.state[physics.SPEED], aligning))
         if self.memory[ap.ABN_INIT_STATE] != ap.INIT_DONE:
             self.memory[ap.ABN_INIT_STATE] = ap.INIT_IDLE
 
@@ -251,7 +282,8 @@ class Axis:
             self._switch_off(self._idle_stage() if mode == ap.OFF else mem.SHORTED, "host")
             return None
         sensor = {ap.ABN: ap.ABN_AVAILABLE, ap.HALL: ap.HALL_AVAILABLE}.get(mode, 0)
-        if mode > ap.HALL or memory[ap.STATUS] & sensor != sensor:
+        lacks_spi = mode == ap.SPI and not self._machine.bench.has_spi
+        if mode == ap.RESERVED or lacks_spi or memory[ap.STATUS] & sensor != sensor:
             return WRONG_VALUE
         if memory[ap.ERRORS] & BLOCKING_ERRORS or memory[ap.MOTOR_TYPE] == 0:
             return NOT_AVAILABLE
@@ -265,40 +297,69 @@ class Axis:
         loop, memory = self._loop, self.memory
         loop.sensor_mode = mode
         self._restart_loop()
-        aligning = mode == ap.ABN and memory[ap.ABN_INIT_STATE] != ap.INIT_DONE
-        self._set_stage(mem.FORCED if aligning or mode < ap.ABN else mem.COMMUTATING, cause)
+        self._set_stage(mem.FORCED if mode < ap.ABN else mem.COMMUTATING, cause)
         loop.field_a, loop.field_rise_a_s = memory[ap.OPENLOOP_CURRENT] * loop.amperes_per_ma, math.inf
         if mode == ap.OPEN_VOLTAGE:
             loop.field_a = memory[ap.OPENLOOP_VOLTAGE] / loop.full_voltage * SUPPLY_V / self._rig.motor.resistance_ohm
-        if aligning:
-            self._align()
+        elif mode == ap.SPI and memory[ap.SPI_INIT_METHOD] == ap.STORED_OFFSET:
+            loop.angle_offset_rad = memory[ap.SPI_OFFSET] / ap.ELECTRICAL_COUNTS * math.tau
+        elif mode == ap.SPI:
+            self._force_alignment(shown=False)
+        elif mode == ap.ABN and (memory[ap.ABN_INIT_STATE] != ap.INIT_DONE or self._switches.realigns != "never"):
+            self._align_abn(shown=memory[ap.ABN_INIT_STATE] != ap.INIT_DONE or self._switches.realigns == "openly")
 
-    def _align(self) -> None:
+    def _align_abn(self, *, shown: bool) -> None:
+        loop, memory, bench = self._loop, self.memory, self._machine.bench
+        if shown:
+            memory[ap.ABN_INIT_STATE] = ap.INIT_BUSY
+        if memory[ap.ABN_INIT_METHOD] == ap.AT_HALL_EDGE and bench.has_hall:
+            loop.awaits_edge = 1
+        elif memory[ap.ABN_INIT_METHOD] == ap.AT_INDEX:
+            loop.stage, loop.field_rad, loop.field_rise_a_s = mem.FORCED, 0.0, 4 * loop.field_a
+            self._seek_index(self._turns_past_index())
+        else:
+            self._force_alignment(shown=shown)
+
+    def _turns_past_index(self) -> int:
+        return math.floor((self._machine.state[physics.POSITION] - self._machine.bench.index_rad) / math.tau)
+
+    def _seek_index(self, turns: int) -> None:
+        """Turn open loop until the index pulse, whose electrical angle the chip has stored."""
+        if self._turns_past_index() != turns and self._machine.bench.encoder_gain:
+            self.finish_alignment(forced=False)
+            return
+        self._loop.field_rad += self.memory[ap.ABN_INIT_RPM] * RPM * self.memory[ap.POLE_PAIRS] * INDEX_STEP_S
+        self._unless_switched(INDEX_STEP_S, partial(self._seek_index, turns))
+
+    def _force_alignment(self, *, shown: bool) -> None:
         """Pull the rotor to a quarter of an electrical turn and then to zero, and believe that it is there."""
         loop, memory = self._loop, self.memory
-        if memory[ap.ABN_INIT_METHOD] == 2 and self._machine.bench.has_hall:
-            self._finish_alignment(forced=False)
-            return
         duration_s = memory[ap.ABN_INIT_DELAY] / 1000
-        memory[ap.ABN_INIT_STATE] = ap.INIT_BUSY
-        loop.field_rad, loop.field_rise_a_s = math.pi / 2, 4 * loop.field_a / duration_s
+        loop.stage, loop.field_rad, loop.field_rise_a_s = mem.FORCED, math.pi / 2, 4 * loop.field_a / duration_s
 
         def settle() -> None:
-            loop.field_rad, memory[ap.ABN_INIT_STATE] = 0.0, ap.INIT_WAIT
+            loop.field_rad = 0.0
+            if shown:
+                memory[ap.ABN_INIT_STATE] = ap.INIT_WAIT
 
         self._unless_switched(0.4 * duration_s, settle)
-        self._unless_switched(duration_s, self._finish_alignment)
+        self._unless_switched(duration_s, self.finish_alignment)
 
-    def _finish_alignment(self, forced: bool = True) -> None:
-        bench, memory = self._machine.bench, self.memory
+    def finish_alignment(self, forced: bool = True) -> None:
+        loop, bench, memory = self._loop, self._machine.bench, self.memory
         rotor_rad = bench.pole_pairs * self._machine.state[physics.POSITION] + bench.rotor_phase_rad
         missed = forced and abs(math.remainder(rotor_rad, math.tau)) > FORGIVEN_MISALIGNMENT_RAD
-        counted_rad = math.tau * memory[ap.POLE_PAIRS] * bench.encoder_counts / max(memory[ap.ABN_STEPS], 1)
-        self._loop.angle_offset_rad = (0.0 if missed else rotor_rad) - counted_rad
-        memory[ap.ABN_INIT_STATE] = ap.INIT_DONE
-        self._machine.state[physics.CURRENT] *= -math.sin(rotor_rad)  # the rest is flux, which makes no torque
-        self._loop.stage = mem.COMMUTATING
-        self._restart_loop()
+        counted_rad = math.tau * memory[ap.POLE_PAIRS] * bench.encoder_counts / loop.encoder_steps
+        loop.angle_offset_rad = (0.0 if missed else rotor_rad) - counted_rad
+        if loop.sensor_mode == ap.SPI:
+            memory[ap.SPI_OFFSET] = commissioning.spi_offset(loop.angle_offset_rad)
+        else:
+            memory[ap.ABN_INIT_STATE] = ap.INIT_DONE
+        if loop.stage == mem.FORCED:
+            # The rest is flux, which makes no torque.
+            self._machine.state[physics.CURRENT] *= math.sin(loop.field_rad - rotor_rad)
+            loop.stage = mem.COMMUTATING
+            self._restart_loop()
 
     # Protections
 

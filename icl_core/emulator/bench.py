@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from icl_core.emulator import kernel
-from icl_core.emulator.board import Board
+from icl_core.emulator.board import SPI_COUNTS, Board
 from icl_core.emulator.faults import Fault
 from icl_core.emulator.memory import NOISE_SAMPLES, Machine, PlantFields
 from icl_core.emulator.switches import Switches
@@ -44,8 +44,10 @@ class Bench:
         machine.state[physics.CURRENT] = 0.0
         bench = machine.bench
         bench.pole_pairs, bench.has_hall = motor.pole_pairs, motor.kind == "bldc"
-        bench.encoder_counts_per_rad, bench.encoder_counts = motor.counts_per_turn / math.tau, 0.5
+        bench.has_spi, bench.encoder_counts = board.spi, 0.5
+        bench.encoder_counts_per_rad = (SPI_COUNTS if board.spi else motor.counts_per_turn) / math.tau
         bench.rotor_phase_rad = rng.uniform(-math.pi, math.pi)
+        bench.index_rad = bench.rotor_phase_rad + math.pi  # any angle will do
         bench.power_factor = 1.5 if motor.kind == "bldc" else 1.0
         bench.resistance_ohm, bench.back_emf_v_s_rad = plant.resistance_ohm, plant.back_emf_v_s_rad
         bench.phase_v_per_supply_v = min(plant.voltage_limit_v / SUPPLY_V, 1e6)

@@ -8,6 +8,8 @@ from icl_core.sim.rigs import NamedRig
 
 LINKS = ("uart", "bridge-v3", "bridge-v1")
 
+SPI_COUNTS = 2**14
+
 Firmware = Literal["parameter", "bootloader", "register", "unpowered"]
 
 
@@ -17,6 +19,10 @@ class Board:
     commissioned: bool = True  # otherwise every parameter has its factory default
     parameters: Mapping[int, int] = field(default_factory=dict)  # axis parameters that were set differently
     hall: bool = False  # commissioned to commutate on a BLDC motor's Hall sensors, which needs no alignment
+    spi: bool = False  # the encoder is an absolute one on SPI, of 14 bits
+    aligned: bool = False  # an earlier program has aligned the ABN encoder since power-up
+    script: bool = False  # a stored script runs
+    stale_bridge: bool = False  # the bridge last saw the chip in its bootloader
     reversed_encoder: bool = False
     brake: Literal["none", "holds", "slips"] = "none"  # one that slips barely holds the load's own weight
     chopper: bool = False  # a brake resistor is fitted

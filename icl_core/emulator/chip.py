@@ -46,11 +46,12 @@ def _bootloader_reply(frame: bytes) -> bytes:
 class Chip:
     def __init__(self, bench: Bench, rig: NamedRig, board: Board, switches: Switches) -> None:
         self._bench, self._switches = bench, switches
-        self._stored = commissioning.stored(rig, board, switches)
+        self._stored = commissioning.stored(rig, board, switches, bench.machine.bench.rotor_phase_rad)
         self.axis = Axis(bench, rig, board, switches)
         self.recorder = RamDebug(bench.machine, switches)
         self.firmware: Firmware = board.state
         self.forbidden: list[int] = []
+        self.script_runs = board.script
         self.frames = 0
         self.last_frame_s = 0.0
         self._memory = self.axis.memory
@@ -60,6 +61,8 @@ class Chip:
         self.axis.on_first_power = lambda: bench.after(switches.reset_after_s, self.reset)
         self.axis.boot(self._stored)
         self.recorder.reset()
+        if board.aligned:
+            self.axis.finish_alignment(forced=False)
         if switches.targets_survive:
             self.axis.leave_stale_targets()
 
@@ -113,6 +116,8 @@ class Chip:
     def _access(self, address: int | None, writing: bool, value: int) -> Answer:
         if address is None:
             return WRONG_TYPE, 0
+        if address in self.axis.absent:
+            return NOT_AVAILABLE, 0
         if writing:
             return self.axis.write(address, value), 0 if self._switches.write_replies_zero else value
         return OK, self.axis.read(address)
@@ -152,7 +157,11 @@ class Chip:
             }
         elif opcode == ERASE:
             self._stored = commissioning.factory_defaults(self._switches)
-        elif opcode not in (STOP_SCRIPT, SCRIPT_STATUS):
+        elif opcode == STOP_SCRIPT:
+            self.script_runs = False
+        elif opcode == SCRIPT_STATUS:
+            return OK if kind else WRONG_TYPE, 0
+        else:
             return NOT_AVAILABLE if opcode in FORBIDDEN else WRONG_OPCODE, 0
         return OK, 0
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from icl_core.emulator import parameters as ap
-from icl_core.emulator.board import Board
+from icl_core.emulator.board import SPI_COUNTS, Board
 from icl_core.emulator.kernel import HALL_WIRING_OFFSET
 from icl_core.emulator.switches import Switches
 from icl_core.errors import InputError
@@ -83,18 +83,25 @@ def commissioned(rig: NamedRig, board: Board, switches: Switches) -> dict[int, i
     values[ap.CURRENT_SCALING] = round(scaling)
     if motor.kind == "bldc" and (board.hall or hall_only):
         values |= {ap.HALL_SECTOR_OFFSET: HALL_WIRING_OFFSET, ap.HALL_INVERTED: 1, ap.HALL_EXTRAPOLATION: 1}
-    if not hall_only:
+    if board.spi:
+        values |= {ap.SPI_TRANSFER: ap.CONTINUOUS, ap.SPI_MASK: SPI_COUNTS - 1, ap.SPI_DIRECTION: 1}
+        values[ap.VELOCITY_SENSOR] = values[ap.POSITION_SENSOR] = ap.FROM_SPI
+    elif not hall_only:
         values[ap.ABN_STEPS] = motor.counts_per_turn
         values[ap.VELOCITY_SENSOR] = values[ap.POSITION_SENSOR] = ap.FROM_ABN
     _tune_current_loop(values, motor, rig.rig.plant.current_lag_s, switches)
     counts_per_turn = ap.ELECTRICAL_COUNTS * motor.pole_pairs if hall_only else motor.counts_per_turn
-    _tune_velocity_loop(values, rig, counts_per_turn, switches)
+    _tune_velocity_loop(values, rig, SPI_COUNTS if board.spi else counts_per_turn, switches)
     if hall_only:
         values[ap.METER_THRESHOLD] = ap.SPEED[1]
     return values
 
 
-def stored(rig: NamedRig, board: Board, switches: Switches) -> dict[int, int]:
+def spi_offset(angle_rad: float) -> int:
+    return round(math.remainder(angle_rad, math.tau) / math.tau * (ap.ELECTRICAL_COUNTS - 2))
+
+
+def stored(rig: NamedRig, board: Board, switches: Switches, rotor_phase_rad: float) -> dict[int, int]:
     """What the chip loads as it starts."""
     for number, value in board.parameters.items():
         entry = ap.TABLE.get(number)
@@ -103,4 +110,6 @@ def stored(rig: NamedRig, board: Board, switches: Switches) -> dict[int, int]:
         if not entry.lowest <= value <= entry.highest:
             raise InputError(f"Axis parameter {number} takes {entry.lowest} to {entry.highest}, not {value}.")
     base = commissioned(rig, board, switches) if board.commissioned else factory_defaults(switches)
+    if board.commissioned and board.spi:
+        base[ap.SPI_OFFSET] = spi_offset(rotor_phase_rad)
     return base | dict(board.parameters)

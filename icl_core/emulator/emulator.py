@@ -35,6 +35,7 @@ class Emulator:
             raise InputError(f"There is no link called {link!r}. Choose one of {', '.join(LINKS)}.")
         self.rig = named_rig(rig) if isinstance(rig, str) else rig
         self.link = link
+        self.baud = (board and board.fixed_baud) or DEFAULT_BAUD  # that a client has to use
         board, switches, rng = board or Board(), switches or Switches(), np.random.default_rng(seed)
         self.time_s = 0.0  # the host's clock; the chip is ahead of it while a request is on its way
         self.struck: list[Truth] = []  # the moment before each fault so far
@@ -114,6 +115,8 @@ class Emulator:
             supply_v=machine.bench.supply_v,
             powered=chip.axis.powered,
             brake_applied=bool(machine.bench.brake_applied and machine.bench.brake_nm),
+            stale_setpoint=chip.axis.has_setpoint,
+            script_runs=chip.script_runs,
             peak_speed_rad_s=record.peak_speed_rad_s,
             peak_current_a=record.peak_current_a,
             lowest_position_rad=record.lowest_position_rad,

@@ -75,15 +75,37 @@ def _hall_sectors(m: Machine) -> float:
 
 
 @compiled
+def _hall_rad(m: Machine, exact: bool) -> float:
+    """The electrical angle by the Hall sensors. Unless it is exact, the middle of their sector."""
+    sectors = _hall_sectors(m) + m.memory[ap.HALL_SECTOR_OFFSET] - HALL_WIRING_OFFSET
+    return (sectors if exact else math.floor(sectors) + 0.5) * math.tau / 6
+
+
+@compiled
+def _believed_rad(m: Machine) -> float:
+    """The electrical angle that the chip commutates on."""
+    loop, memory = m.loop, m.memory
+    counted_rad = memory[ap.POLE_PAIRS] * m.bench.encoder_counts / loop.encoder_steps * math.tau
+    if loop.awaits_edge == 1:
+        loop.awaits_edge, loop.first_sector = 2, math.floor(_hall_sectors(m))
+    if loop.awaits_edge and math.floor(_hall_sectors(m)) != loop.first_sector:
+        loop.awaits_edge, loop.angle_offset_rad = 0, _hall_rad(m, True) - counted_rad
+        memory[ap.ABN_INIT_STATE] = ap.INIT_DONE
+    if loop.sensor_mode == ap.HALL or loop.awaits_edge:
+        return _hall_rad(m, memory[ap.HALL_EXTRAPOLATION] != 0)
+    return counted_rad + loop.angle_offset_rad
+
+
+@compiled
 def _sensor(m: Machine, selection: int) -> tuple[float, float]:
     """A sensor's position in edges, and the chip's counts per edge."""
     commutating = m.loop.sensor_mode if selection == ap.FROM_COMMUTATION else ap.OFF
-    if selection == ap.FROM_ABN:
+    if selection == (ap.FROM_SPI if m.bench.has_spi else ap.FROM_ABN):
         return m.bench.encoder_counts, m.loop.direction
     if selection == ap.FROM_HALL:
         return _hall_sectors(m), m.loop.direction
-    if commutating == ap.ABN:
-        per_edge = ap.ELECTRICAL_COUNTS * m.memory[ap.POLE_PAIRS] / max(m.memory[ap.ABN_STEPS], 1)
+    if commutating == (ap.SPI if m.bench.has_spi else ap.ABN):
+        per_edge = ap.ELECTRICAL_COUNTS * m.memory[ap.POLE_PAIRS] / m.loop.encoder_steps
         return m.bench.encoder_counts, m.loop.direction * per_edge
     if commutating == ap.HALL:
         return _hall_sectors(m), m.loop.direction * ap.ELECTRICAL_COUNTS / 6
@@ -183,7 +205,7 @@ def _update_velocity_loop(m: Machine, period_s: float) -> None:
     _measure_velocity(m, period_s)
     loop.velocity_sum += loop.sums_per_update * loop.velocity
     loop.torque_sum += loop.sums_per_update * loop.direction * m.state[CURRENT] / loop.amperes_per_ma
-    open_loop = loop.stage == mem.FORCED and loop.sensor_mode != ap.ABN
+    open_loop = loop.stage == mem.FORCED and loop.sensor_mode < ap.ABN
     if loop.regulation < ap.VELOCITY_MODE or not (open_loop or loop.stage == mem.COMMUTATING):
         return
     _advance_ramp(m, period_s)
@@ -201,7 +223,7 @@ def _command_current(m: Machine, dt_s: float) -> float:
     """Set the current loop's command, and return the share of that current which makes torque."""
     loop, memory = m.loop, m.memory
     if loop.stage == mem.FORCED:
-        if loop.sensor_mode != ap.ABN:
+        if loop.sensor_mode < ap.ABN:
             counts_per_s = loop.direction * loop.ramp / ap.VELOCITY_PER_COUNT_S
             loop.field_rad += counts_per_s * math.tau / ap.ELECTRICAL_COUNTS * dt_s
         loop.command_a = min(abs(loop.command_a) + loop.field_rise_a_s * dt_s, loop.field_a)
@@ -215,13 +237,7 @@ def _command_current(m: Machine, dt_s: float) -> float:
         wanted_a = loop.output_a + loop.acceleration_ff * loop.ramp_acceleration
     limit_a = memory[ap.MAX_TORQUE] * loop.amperes_per_ma
     loop.command_a = loop.direction * _clamp(wanted_a + loop.offset_a, limit_a)
-    if loop.sensor_mode == ap.HALL:
-        sectors = _hall_sectors(m) + memory[ap.HALL_SECTOR_OFFSET] - HALL_WIRING_OFFSET
-        believed_rad = (sectors if memory[ap.HALL_EXTRAPOLATION] else math.floor(sectors) + 0.5) * math.tau / 6
-    else:
-        turns = m.bench.encoder_counts / max(memory[ap.ABN_STEPS], 1)
-        believed_rad = memory[ap.POLE_PAIRS] * turns * math.tau + loop.angle_offset_rad
-    return loop.wired_right * math.cos(believed_rad - _rotor_rad(m))
+    return loop.wired_right * math.cos(_believed_rad(m) - _rotor_rad(m))
 
 
 # Power and mechanics
@@ -270,7 +286,7 @@ def _advance_shaft(m: Machine, torque_current_a: float, dt_s: float) -> None:
     if not bench.low_stop_rad <= state[position] <= bench.high_stop_rad:
         state[position], state[speed] = min(max(state[position], bench.low_stop_rad), bench.high_stop_rad), 0.0
 
-    counting = bench.encoder_gain * (1 - 2 * m.memory[ap.ABN_DIRECTION])
+    counting = bench.encoder_gain * m.loop.encoder_sign
     bench.encoder_counts += counting * bench.encoder_counts_per_rad * (state[POSITION] - before_rad)
     record = m.record
     record.peak_speed_rad_s = max(record.peak_speed_rad_s, abs(state[SPEED]))
@@ -318,7 +334,7 @@ def _watch(m: Machine, current_a: float, dt_s: float) -> None:
         loop.iit_a2_ms[window] = total
         memory[ap.IIT_SUMS[window]] = int(total % IIT_WRAP_A2_MS if total > IIT_WRAP_A2_MS else total)
         errors |= ap.IIT_EXCEEDED[window] * (memory[ap.IIT_SUMS[window]] > memory[ap.IIT_LIMITS[window]])
-    memory[ap.ERRORS] |= errors
+    memory[ap.ERRORS] |= errors | loop.standing_errors
     if current_a > 32767 * loop.amperes_per_count:
         memory[ap.ADC_FLAGS] |= 1
 

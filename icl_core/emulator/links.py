@@ -121,7 +121,7 @@ class Bridge(Link):
         super().__init__(chip, board, switches, rng)
         self._v3, self._first_id = v3, BOARD_IDS[motor_kind]
         self._hardware_id, self._wait_ticks = (26, 3) if v3 else (12, 11)
-        self._board_id = self._first_id + BOARD_ID_STEPS[chip.firmware]
+        self._board_id = self._first_id + BOARD_ID_STEPS["bootloader" if board.stale_bridge else chip.firmware]
         self._queued = b""
 
     def _carry(self, data: bytes, time_s: float) -> None:

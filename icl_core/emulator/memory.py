@@ -50,6 +50,8 @@ class Bench(ctypes.Structure):
     encoder_gain: float  # 1 healthy, -1 reversed, 0 dead
     encoder_counts: float
     has_hall: int
+    has_spi: int  # the encoder is on SPI, and nothing is on the ABN input
+    index_rad: float  # where the ABN encoder gives its index pulse
     rotor_phase_rad: float  # the electrical angle at the origin
     power_factor: float  # electrical power over (voltage × current) on the q axis
     resistance_ohm: float
@@ -130,6 +132,9 @@ class Loop(ctypes.Structure):
     sums_per_update: float
     shows_pi: int
     wired_right: int
+    encoder_steps: int  # a turn, as the chip is told
+    encoder_sign: float
+    standing_errors: int
 
     stage: int
     sensor_mode: int  # the last commutation mode that had a sensor or an open loop
@@ -138,6 +143,8 @@ class Loop(ctypes.Structure):
     field_a: float
     field_rise_a_s: float
     angle_offset_rad: float
+    awaits_edge: int  # the Hall sensors commutate until they leave `first_sector`; 1 until that is noted, then 2
+    first_sector: float
     position_offset: float
     target_a: float
     offset_a: float

@@ -37,7 +37,7 @@ def _reading(number: int) -> int:
 
 # Parameters without an effect here still exist, and keep what is written to them.
 _OTHER_SETTINGS = (
-    (8, 8), (12, 12), (19, 20), (22, 29), (34, 37), (63, 66), (76, 82), (85, 85), (95, 99), (106, 106), (111, 113),
+    (8, 8), (12, 12), (19, 20), (22, 29), (34, 37), (63, 66), (76, 82), (85, 85), (96, 99), (106, 106), (111, 113),
     (120, 120), (136, 136), (146, 149), (152, 153), (157, 157), (161, 163), (165, 167), (175, 177), (181, 191),
     (194, 199), (201, 201), (205, 209), (233, 283), (286, 286), (308, 308), (310, 310),
     (BANKS + 5, BANKS + 7), (BANKS + 10, BANKS + 11), (BANKS + 25, BANKS + 30), (BANKS + 85, BANKS + 85),
@@ -87,8 +87,17 @@ ABN_DIRECTION = _setting(91, FLAG)
 ABN_INIT_METHOD = _setting(92, (0, 3))
 ABN_INIT_STATE = _reading(93)
 ABN_INIT_DELAY = _setting(94, (1000, 10_000), 1000)
+ABN_INIT_RPM = _setting(95, (-200_000, 200_000), 5)
 ABN_VALUE = _reading(100)
 ABN_2_STEPS = _setting(174, (0, 2**24 - 1), 1024)
+SPI_TRANSFER = _setting(189, (0, 2))
+SPI_MASK = _setting(190, UINT32)
+SPI_INIT_METHOD = _setting(194, (0, 2))
+SPI_DIRECTION = _setting(195, FLAG)
+SPI_OFFSET = _setting(196, INT16)
+# A chip refuses the parameters of hardware that its boot configuration does not enable.
+OF_HALL, OF_ABN, OF_ABN_2 = range(74, 86), range(89, 101), range(174, 179)
+OF_SPI, OF_STEP_INPUT, OF_CHOPPER, OF_BRAKE = range(181, 202), range(205, 210), range(212, 215), range(216, 222)
 
 TARGET_TORQUE = _setting(104, INT16)
 ACTUAL_TORQUE = _reading(105)
@@ -183,8 +192,10 @@ MILLIAMPERES = frozenset((MAX_TORQUE, MAX_FLUX, OPENLOOP_CURRENT, TARGET_TORQUE,
 
 # Choices
 STEPPER, BLDC = 2, 3
-OFF, SHORT_LOW, SHORT_HIGH, OPEN_VOLTAGE, OPEN_CURRENT, ABN, HALL = range(7)
-FROM_COMMUTATION, FROM_HALL, FROM_ABN = range(3)
+OFF, SHORT_LOW, SHORT_HIGH, OPEN_VOLTAGE, OPEN_CURRENT, ABN, HALL, RESERVED, SPI = range(9)
+FROM_COMMUTATION, FROM_HALL, FROM_ABN, FROM_ABN_2, FROM_SPI = range(5)
+AT_HALL_EDGE, AT_INDEX = 2, 3  # ABN_INIT_METHOD
+STORED_OFFSET, CONTINUOUS = 2, 2  # SPI_INIT_METHOD, SPI_TRANSFER
 INIT_IDLE, INIT_BUSY, INIT_WAIT, INIT_DONE = range(4)
 
 # STATUS. Its four lowest bits are the regulation modes.
@@ -193,10 +204,10 @@ SETTINGS_LOADED, CHOPPER_ON, ADC_CALIBRATED, DEVIATION_STOP = 1 << 5, 1 << 8, 1 
 HALL_AVAILABLE, ABN_AVAILABLE, FLASH_AVAILABLE = 1 << 28, 1 << 29, 1 << 30
 
 # ERRORS
-PERMANENT_ERRORS, NO_SCRIPT, HALL_ERROR, WATCHDOG = 0b111, 1 << 1, 1 << 5, 1 << 9
+PERMANENT_ERRORS, NO_SETTINGS, NO_SCRIPT, HALL_ERROR, WATCHDOG = 0b111, 1, 1 << 1, 1 << 5, 1 << 9
 EXTERNAL_TOO_HOT, CHIP_TOO_HOT, IIT_EXCEEDED = 1 << 13, 1 << 14, (1 << 16, 1 << 17)
 EXTERNAL_WARM, OVER_VOLTAGE, UNDER_VOLTAGE, CHIP_WARM = 1 << 18, 1 << 19, 1 << 20, 1 << 24
-RETRIED, RETRIES_FAILED, HEARTBEAT_STOPPED = 1 << 22, 1 << 23, 1 << 26
+ADC_INPUT_HIGH, RETRIED, RETRIES_FAILED, HEARTBEAT_STOPPED = 1 << 21, 1 << 22, 1 << 23, 1 << 26
 TOO_HOT = EXTERNAL_TOO_HOT | CHIP_TOO_HOT
 SHUTDOWNS = TOO_HOT | sum(IIT_EXCEEDED)
 OVERCURRENT = 1  # in GATE_ERRORS

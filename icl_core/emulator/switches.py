@@ -1,4 +1,4 @@
-"""The fifteen points, U1 to U15, on which the manuals are silent. The defaults are the likeliest behaviour."""
+"""The points, U1 to U19, on which the manuals are silent. The defaults are the likeliest behaviour."""
 
 import math
 from collections.abc import Iterable
@@ -63,6 +63,14 @@ class Switches:
     # U15: rewriting the target
     target_clears_integrator: bool = False
     target_restarts_ramp: bool = False  # from the measured speed
+    # U16: whether an ABN encoder is aligned again at every switch-on, and whether ABN_1_INIT_STATE then shows it
+    realigns: Literal["never", "openly", "silently"] = "never"
+    # U17: TORQUE_OFFSET while the motor is off
+    refuses_offset_while_off: bool = False
+    # U18: error bits of a healthy board. Bit 21 keeps coming back, and a write that names bit 0 is refused.
+    stubborn_flags: bool = False
+    # U19: the parameters of a brake or a chopper that the board does not have
+    refuses_unfitted: bool = False
 
 
 VARIANTS = {
@@ -102,6 +110,11 @@ VARIANTS = {
     "U14-to-defaults": Switches(reset_after_s=15.0, reset_to="defaults"),
     "U15-clears-integrator": Switches(target_clears_integrator=True),
     "U15-restarts-ramp": Switches(target_restarts_ramp=True),
+    "U16-realigns": Switches(realigns="openly"),
+    "U16-realigns-silently": Switches(realigns="silently"),
+    "U17-refuses-offset": Switches(refuses_offset_while_off=True),
+    "U18-stubborn-flags": Switches(stubborn_flags=True),
+    "U19-refuses-unfitted": Switches(refuses_unfitted=True),
 }
 
 

@@ -8,6 +8,7 @@ class SwitchOff(NamedTuple):
     time_s: float
     cause: str  # "host", "heartbeat", "gate-fault", "iit", "temperature" or "reset"
     speed_rad_s: float
+    aligning: bool = False  # the chip itself was moving the rotor, with no loop closed
 
 
 class SwitchOn(NamedTuple):
@@ -26,6 +27,8 @@ class Truth:
     supply_v: float
     powered: bool
     brake_applied: bool
+    stale_setpoint: bool  # one that would drive the motor, were it switched on
+    script_runs: bool
     peak_speed_rad_s: float
     peak_current_a: float
     lowest_position_rad: float  # of the motor or the load, whichever went further

@@ -25,6 +25,8 @@ class Preset:
     pole_pairs: int
     sensor: Sensor
     counts_per_turn: int | None = None  # None where the motor's name does not settle it
+    hall_offset: int | None = None  # with the motor's leads connected as in ADI's examples
+    hall_inverted: bool | None = None
 
     def applied_to(self, found: Setup) -> Setup:
         """The current scaling belongs to the board, so it stays."""

@@ -10,6 +10,7 @@ from icl_core.jobs import SILENT, Job
 from icl_core.signals import FeedforwardTable, PiGains, Profile, Source
 from icl_core.signals.methods import Run, label
 from icl_core.workflow.player import Player
+from icl_core.workflow.preconditions import require_same_machine
 from icl_core.workflow.predict import Identification
 from icl_core.workflow.trial_run import try_gently
 from icl_core.workflow.tune import TUNED, tune
@@ -78,6 +79,7 @@ def compare(
         raise InputError(f"The number of repeats must be from 1 to {MOST_REPEATS}, not {repeats}.")
     if not methods and not ready:
         raise InputError("Choose at least one method to compare.")
+    require_same_machine(identification.captures, player, job)
     job.report("Predicting")
     move = profile.resampled(player.rate_hz)
     chosen = {

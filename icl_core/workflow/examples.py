@@ -15,6 +15,7 @@ from icl_core.signals import Array, Capture, Limits, PiGains, Profile
 from icl_core.signals.moves import RATE_HZ, REST_S, SPEED_SHARE, TRAVEL_SHARE
 from icl_core.workflow.default_moves import covered
 from icl_core.workflow.player import Player
+from icl_core.workflow.preconditions import require_same_machine
 from icl_core.workflow.trial_run import try_gently
 
 if TYPE_CHECKING:
@@ -88,6 +89,7 @@ def play_examples(
     """The moves are numbered from `first`, so that a later collection runs other ones."""
     if not 1 <= count <= MOST_EXAMPLES:
         raise InputError(f"The number of examples must be from 1 to {MOST_EXAMPLES}, not {count}.")
+    require_same_machine(identification.captures, player, job)
     limits, acceleration_rad_s2 = covered(identification.captures, player.limits)
     for number in range(count):
         job.report(f"Collecting example {number + 1} of {count}", number / count)

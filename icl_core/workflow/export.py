@@ -8,8 +8,8 @@ from typing import Any
 
 from icl_core.drive.tmc9660.units import MAX_OFFSET_A, ChipScale, limits_from_notes
 from icl_core.errors import InputError
-from icl_core.files.export.firmware import beyond_limits, save_header, save_script
-from icl_core.files.export.integer_table import STAIRCASE, IntegerTable, at_rate, is_staircase
+from icl_core.files.export.firmware import save_header, save_script
+from icl_core.files.export.integer_table import STAIRCASE, IntegerTable, Load, at_rate, from_rest_to_rest, is_staircase
 from icl_core.files.export.rendering import c_prefix, write_template
 from icl_core.files.export.save import check_output, save_table
 from icl_core.files.read.load import FLIPPED, IMPORT_NOTICE
@@ -17,7 +17,11 @@ from icl_core.files.reading import PathLike
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.profile import CORNER_LIST_RATE_HZ
 from icl_core.storage import replacing
+from icl_core.workflow.preconditions import BeyondLimits, limits_exceeded
 from icl_core.workflow.predict import Identification
+from icl_core.workflow.recorded import recorded_rate_hz
+from icl_core.workflow.rescue import check_writable
+from icl_core.workflow.script import NOT_RECORDED, make_program, require_scriptable
 
 FORMATS = {
     ".csv": "CSV table",
@@ -31,6 +35,10 @@ FORMATS = {
 COEFFICIENT_FORMATS = {".json": "Coefficients as JSON", ".h": "Coefficients as a C header"}
 COEFFICIENTS_VERSION = 1
 RATE_TOLERANCE = 1.05  # a link's rate is measured, and varies about this much between connections
+NO_RESTING_CURRENT = (
+    "The table never rests, so the header's player assumes that the load needs no holding current. "
+    "For one that hangs, export it with its capture."
+)
 COARSE_COUNTS = 50  # a peak velocity of fewer counts is visibly a staircase
 
 
@@ -46,22 +54,29 @@ def export(
     name: str = "",
     notes: str = "",
     inputs: Iterable[PathLike] = (),
+    beyond_limits: bool = False,
 ) -> list[str]:
     """Write the table, and return what the user should be told.
 
     The chip's set-up comes from the identification's capture, as do the limits and gains unless they are given.
     A script's rate defaults to the one that the capture's link achieved. `runs`, by method, go into a report.
+    A table that exceeds the limits raises `BeyondLimits`, unless `beyond_limits` allows that; a script never does.
     """
     suffix, name = check_output(path, inputs, FORMATS), name or Path(path).stem
-    limits, gains = limits or limits_from_notes(_recorded(identification)), gains or _found_gains(identification)
+    limits, gains = limits or stated_limits(identification), gains or _found_gains(identification)
     if suffix == ".py":
         return _export_script(path, table, identification, rate_hz, limits, gains, name, notes)
     table = at_rate(table, rate_hz)
-    notices = _table_notices(table, limits) + _flip_notices(identification)
+    exceeded = limits_exceeded(table, limits)
+    if exceeded and not beyond_limits and suffix != ".html":  # a report drives nothing
+        raise BeyondLimits(" ".join(exceeded))
+    notices = _table_notices(table) + exceeded + _flip_notices(identification)
     if suffix == ".h":
         integers = IntegerTable.of(table, recorded_scale(identification))
-        save_header(path, integers, name, notes)
-        return notices + _header_notices(integers)
+        load = Load(identification.physics.offset_a, identification.physics.coulomb_a) if identification else None
+        resting_ma = integers.resting_ma(load, can_fall=bool(limits and limits.load_can_fall))
+        save_header(path, integers, resting_ma or (0, 0), name, notes)
+        return notices + _header_notices(integers) + ([] if resting_ma else [NO_RESTING_CURRENT])
     if suffix == ".html":
         from icl_core.workflow.report import write_report
 
@@ -82,18 +97,29 @@ def _export_script(
     notes: str,
 ) -> list[str]:
     if not (identification and limits and gains and recorded_scale(identification)):
-        raise InputError(
-            "A script needs the chip's set-up and the limits, which only a capture recorded by icltune holds. "
-            "Use one as the prompt, or export the C header."
-        )
+        raise InputError(NOT_RECORDED)
     link_hz = link_rate_hz(identification)
     integers = _integers(table, rate_hz or min(1 / table.period_s, link_hz), identification)
-    save_script(path, integers, limits, identification.physics, gains, name, notes)
+    if exceeded := limits_exceeded(integers.source, limits):
+        raise InputError(exceeded[0])
+    program = make_program(integers, identification.captures, limits, gains)
+    save_script(path, program, table, name, notes)
     played_hz = 1e6 / integers.period_us
     notices = [f"The script plays {played_hz:.4g} rows a second, and moves the machine when it is run."]
+    if program.setup is None:
+        notices.append("The capture does not name the motor, so the script cannot check its type and pole pairs.")
     if played_hz > RATE_TOLERANCE * link_hz:
         notices.append(f"The capture's link carried only {link_hz:.0f} rows a second, so this needs a faster one.")
     return notices
+
+
+def check_export(path: PathLike, move: Profile | None, captures: Sequence[Capture], limits: Limits) -> None:
+    """Refuse what `export` is sure to, before a machine moves for it. The move and the captures may be yet to come."""
+    check_writable(path)
+    if Path(path).suffix.lower() == ".py":
+        require_scriptable(move, captures, limits)
+    if move and (exceeded := limits_exceeded(FeedforwardTable.without_feedforward(move), limits)):
+        raise InputError(exceeded[0])
 
 
 def move_for(path: PathLike, move: Profile, rate_hz: float | None) -> Profile:
@@ -110,14 +136,16 @@ def quantised(
     return _integers(table, rate_hz, identification).as_table()
 
 
+def stated_limits(identification: Identification | None) -> Limits | None:
+    return limits_from_notes(_recorded(identification))
+
+
 def recorded_scale(identification: Identification | None) -> ChipScale | None:
     return ChipScale.from_notes(_recorded(identification))
 
 
 def link_rate_hz(identification: Identification) -> float:
-    """The rows a second that the capture's link carried."""
-    noted = _recorded(identification).get("rate_hz")  # a chirp may read more often than a table can be written
-    return float(noted) if isinstance(noted, int | float) else 1 / identification.captures[0].period_s
+    return recorded_rate_hz(identification.captures[0])
 
 
 def export_coefficients(
@@ -178,12 +206,10 @@ def _flip_notices(identification: Identification | None) -> list[str]:
     return [FLIPPED] if FLIPPED in str(_recorded(identification).get(IMPORT_NOTICE)) else []
 
 
-def _table_notices(table: FeedforwardTable, limits: Limits | None) -> list[str]:
+def _table_notices(table: FeedforwardTable) -> list[str]:
     notices = [f"The table has one row for each of the move's. {STAIRCASE}"] if is_staircase(table) else []
     if table.effort_unit != "A":
         notices.append(f"The table's effort is in {table.effort_unit}, as in the capture, so icltune cannot play it.")
-    elif limits:
-        notices += beyond_limits(table, limits)
     return notices
 
 
@@ -200,6 +226,6 @@ def _header_notices(table: IntegerTable) -> list[str]:
         notices.append(f"The peak velocity is only {table.peak_velocity} counts, so rounding it is coarse. Verify it.")
     if table.source.method == "imported":
         notices.append("A CSV table names no model, so the header has no model hash. A .json or .npz table keeps it.")
-    if not table.from_rest_to_rest:
+    if not from_rest_to_rest(table.source):
         notices.append("The move starts or ends in motion, so the header's player adds a ramp there, and travel.")
     return notices

@@ -11,6 +11,7 @@ from icl_core.signals import FeedforwardTable, PiGains, Profile
 from icl_core.signals.methods import Run
 from icl_core.signals.spectrum import Spectra
 from icl_core.workflow.player import Player
+from icl_core.workflow.preconditions import require_same_machine
 from icl_core.workflow.predict import Identification
 from icl_core.workflow.trial_run import try_gently
 
@@ -61,6 +62,7 @@ def refine(
     """Play `start` (by default the model's table), then up to `runs` learned tables, and keep the best."""
     if not 1 <= runs <= MOST_RUNS:
         raise InputError(f"The number of refinement runs must be from 1 to {MOST_RUNS}, not {runs}.")
+    require_same_machine(identification.captures, player, job)
     job.report("Predicting")
     table = start or identification.table(profile.resampled(player.rate_hz), "icl")
     try_gently(player, [table], gains, job)

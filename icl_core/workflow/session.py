@@ -12,21 +12,25 @@ from icl_core.drive.commissioning import check, sweep
 from icl_core.drive.commissioning.report import CheckReport
 from icl_core.drive.errors import NO_LIMITS, STOPPED, RunAborted, RunStopped
 from icl_core.drive.safety.machine import Loop
-from icl_core.drive.safety.plan import Move, plan_move, travel_margin_rad
+from icl_core.drive.safety.plan import Move, describe_distance, plan_move, travel_margin_rad
 from icl_core.drive.streaming import driver
 from icl_core.drive.streaming.driver import Driver
-from icl_core.drive.streaming.events import Chunk, Event, Status
+from icl_core.drive.streaming.events import Chunk, Event
+from icl_core.drive.streaming.homing import HOMING_SPEED
 from icl_core.drive.streaming.host import PARENT_QUIET, QUIET_PARENT_S, Host, InProcess, OwnProcess
+from icl_core.drive.tmc9660.axis import Axis
 from icl_core.drive.tmc9660.diagnostics import save_bundle
 from icl_core.drive.tmc9660.link import POLL_S
 from icl_core.drive.tmc9660.ports import DEFAULT_BAUD, PortInfo, list_ports
-from icl_core.drive.tmc9660.power import CURRENT_SHARE
+from icl_core.drive.tmc9660.power import make_loop
 from icl_core.drive.tmc9660.setup import DriveInfo, Setup
-from icl_core.drive.tmc9660.units import ChipScale, limits_as_notes
+from icl_core.drive.tmc9660.status import Status
+from icl_core.drive.tmc9660.units import ChipScale, Notes
 from icl_core.errors import DriveError
 from icl_core.jobs import SILENT, Job, Progress
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile, Source
 from icl_core.signals.chirp import ChirpOptions
+from icl_core.workflow.recorded import check_notes, drive_notes
 from icl_core.workflow.session_recorder import Recorder
 
 if TYPE_CHECKING:
@@ -36,17 +40,15 @@ if TYPE_CHECKING:
 __all__ = ["ChirpOptions", "PortInfo", "Session", "connect", "connect_emulated", "list_ports"]
 
 CHIRP = "chirp"  # the run's name
-SMALLEST_RUN = 0.1  # of the speed limit; the guards are no tighter for a slower run
-START_SLACK = 3.0  # in margins of the travel, for what the preview cannot foresee
-HOMING_SPEED = 0.3
 HOMING_TOLERANCE = 0.1  # of the travel's margin
 
 
 class Session:
     """The motor is off between calls. `stop`, `keep_alive` and the properties are for any thread."""
 
-    def __init__(self, host: Host, source: Source, cleanup: ExitStack | None = None) -> None:
+    def __init__(self, host: Host, source: Source, cleanup: ExitStack | None = None, rig: str | None = None) -> None:
         self._host, self._source, self._cleanup = host, source, cleanup or ExitStack()
+        self._rig, self._found_setup = rig, host.info.setup
         self._limits: Limits | None = None
         self._checked: tuple[CheckReport, int] | None = None  # with the number of resets before it
         self._gains: PiGains | None = None
@@ -72,6 +74,12 @@ class Session:
     @property
     def info(self) -> DriveInfo:
         return self._host.info
+
+    @property
+    def notes(self) -> Notes:
+        """What each of its runs says about the machine."""
+        measured = check_notes(report) if (report := self.report) else {}
+        return {**drive_notes(self.info, self._found_setup, self._rig), **measured}
 
     @property
     def status(self) -> Status:
@@ -178,7 +186,9 @@ class Session:
             table = FeedforwardTable.without_feedforward(self.design_chirp(options))
             if report.max_chirp_hz < options.end_hz:
                 job.on_notice(f"This link carries {report.max_chirp_hz:.3g} Hz at most, so the chirp ends there.")
-            return self._play(table, None, CHIRP, job, stage=f"Capturing a chirp of {options.duration_s:g} s")
+            return self._play(
+                table, None, CHIRP, job, stage=f"Capturing a chirp of {options.duration_s:g} s", from_origin=True
+            )
 
     def play(
         self, table: FeedforwardTable, *, gains: PiGains | None = None, name: str = "", job: Job = SILENT
@@ -194,10 +204,22 @@ class Session:
         """What `play` would send. Raises `InputError` if it does not fit the limits. The drive is not involved."""
         return plan_move(table, self._loop_for(table, gains), self._report.machine, self.limits)
 
+    def relocation(self, move: Move, position_rad: float | None = None) -> str | None:
+        """A sentence on how far the axis has to be driven before a previewed move, if it does."""
+        position_rad = (self.status.position_rad or 0.0) if position_rad is None else position_rad
+        start_rad = move.start_from(position_rad, self.limits)
+        is_stated = move.stated_start_rad is not None
+        if abs(start_rad - position_rad) <= (driver.START_TOLERANCE_RAD if is_stated else self._homing_tolerance_rad):
+            return None
+        way, start = (describe_distance(each, self.limits) for each in (abs(start_rad - position_rad), start_rad))
+        why = "where the move starts" if is_stated else "where the move has room"
+        return f"The axis first moves {way}, to {start} from the origin, {why}."
+
     def return_to_origin(self, *, job: Job = SILENT) -> None:
         """On a limited axis, so that the same travel can be stated again next time."""
         low_rad, high_rad = self.limits.travel_rad or (0.0, 0.0)
-        clearance_rad = 2 * HOMING_TOLERANCE * travel_margin_rad(self.limits)
+        shift_rad = report.machine.start_shift_rad if (report := self.report) else 0.0
+        clearance_rad = 2 * self._homing_tolerance_rad + shift_rad
         with self._running(job):
             self._go_to(min(max(0.0, low_rad + clearance_rad), high_rad - clearance_rad))
 
@@ -216,36 +238,31 @@ class Session:
         chip = self.info.chip_gains
         if gains != report.gains or not report.keeps_integral:
             chip = report.scale.gains_to_chip(replace(gains, ki_a_rad=gains.ki_a_rad * report.keeps_integral))
-        return Loop(
-            self.rate_hz,
-            report.scale.gains_from_chip(chip),
-            chip,
-            CURRENT_SHARE * limits.max_current_a,
-            max(speed_rad_s, SMALLEST_RUN * limits.max_speed_rad_s),
-            report.machine,
-            report.holding_a,
-            report.scale.offset_scale,
-        )
+        return make_loop(report.scale, chip, limits, self.rate_hz, speed_rad_s, report.machine, report.holding_a)
 
     def _loop_for(self, table: FeedforwardTable, gains: PiGains | None) -> Loop:
         return self._loop(gains, float(abs(table.velocity_rad_s).max()))
 
     def _play(
-        self, table: FeedforwardTable, gains: PiGains | None, name: str, job: Job, stage: str | None = None
+        self,
+        table: FeedforwardTable,
+        gains: PiGains | None,
+        name: str,
+        job: Job,
+        stage: str | None = None,
+        *,
+        from_origin: bool = False,
     ) -> Capture:
         report, loop, move = self._report, self._loop_for(table, gains), self.preview(table, gains)
+        if from_origin:  # so that captures cover the same stretch of the axis
+            move = replace(move, start_range_rad=(move.start_from(0.0, self.limits),) * 2)
         if move.clipping:
             job.on_notice(move.clipping)
         recorder = Recorder(table, move, loop, report.current_lag_s, name, stage, job)
-        notes = {
-            "link": self.info.link,
-            "rate_hz": self.rate_hz,
-            **report.scale.as_notes(),
-            **limits_as_notes(self.limits),
-        }
+        notes = self.notes
         try:
             with self._running(job, recorder.add):
-                self._go_to_start(move)
+                self._go_to_start(move, job)
                 self._host.call(Driver.run, driver.play, loop, move.plan)
         except (RunAborted, RunStopped) as ended:
             ended.capture = recorder.capture(self.source, notes, partial=True)
@@ -254,17 +271,28 @@ class Session:
             return capture
         raise DriveError(f"The move is too short to record at this link's {self.rate_hz:g} samples a second.")
 
-    def _go_to_start(self, move: Move) -> None:
-        """The origin where the move fits easily from there, so that repeats cover the same stretch of the axis."""
-        low_rad, high_rad = move.start_range_rad
-        slack_rad = min(START_SLACK * travel_margin_rad(self.limits), (high_rad - low_rad) / 2)
-        self._go_to(min(max(0.0, low_rad + slack_rad), high_rad - slack_rad))
+    def _go_to_start(self, move: Move, job: Job) -> None:
+        position_rad = self._host.call(Driver.run, Axis.read_position)
+        if relocation := self.relocation(move, position_rad):
+            job.on_notice(relocation)
+        if move.stated_start_rad is None:
+            self._go_to(move.start_from(position_rad, self.limits))
+        else:
+            machine = self._report.machine
+            self._host.call(Driver.run, driver.go_to_start, self._homing_loop, machine, move.stated_start_rad)
 
     def _go_to(self, goal_rad: float) -> None:
         if self.limits.travel_rad:
-            loop = self._loop(self._report.safe_gains, HOMING_SPEED * self.limits.max_speed_rad_s)
-            tolerance_rad = HOMING_TOLERANCE * travel_margin_rad(self.limits)
-            self._host.call(Driver.run, driver.go_to, loop, self._report.machine, goal_rad, tolerance_rad)
+            loop, machine = self._homing_loop, self._report.machine
+            self._host.call(Driver.run, driver.go_to, loop, machine, goal_rad, self._homing_tolerance_rad)
+
+    @property
+    def _homing_loop(self) -> Loop:
+        return self._loop(self._report.safe_gains, HOMING_SPEED * self.limits.max_speed_rad_s)
+
+    @property
+    def _homing_tolerance_rad(self) -> float:
+        return HOMING_TOLERANCE * travel_margin_rad(self.limits)
 
     @contextmanager
     def _running(self, job: Job, on_chunk: Callable[[Chunk], None] = lambda _: None) -> Iterator[None]:
@@ -308,15 +336,15 @@ def connect_emulated(
         host: Host
         if realtime and isinstance(chosen, NamedRig):
             port = cleanup.enter_context(emulator.served(chosen, link)).port
-            host, limits = OwnProcess(port, DEFAULT_BAUD, journaled=False), chosen.limits
+            host, named = OwnProcess(port, DEFAULT_BAUD, journaled=False), chosen
         else:
             bench = emulator.Emulator(chosen, link) if isinstance(chosen, NamedRig) else chosen
-            virtual = bench.open(timeout=POLL_S)
-            host, limits = InProcess(virtual, virtual, virtual.name), bench.rig.limits
-        session = Session(host, "emulated", cleanup.pop_all())
+            virtual = bench.open(bench.baud, timeout=POLL_S)
+            host, named = InProcess(virtual, virtual, virtual.name), bench.rig
+        session = Session(host, "emulated", cleanup.pop_all(), rig=named.name)
     with ExitStack() as on_failure:
         on_failure.enter_context(session)
-        session.set_limits(limits)
+        session.set_limits(named.limits)
         session.confirm_origin()
         on_failure.pop_all()
     return session

@@ -10,6 +10,7 @@ from icl_core.jobs import SILENT, Job
 from icl_core.signals import Capture, FeedforwardTable, PiGains
 from icl_core.workflow.export import RATE_TOLERANCE, recorded_scale
 from icl_core.workflow.player import Player
+from icl_core.workflow.preconditions import require_same_machine
 from icl_core.workflow.predict import Identification
 from icl_core.workflow.trial_run import try_gently
 
@@ -58,6 +59,8 @@ def verify(
 
     It is rounded to the units of `scale`, or else to those of the chip that the identification's capture came from.
     """
+    if identification:
+        require_same_machine(identification.captures, player, job)
     shipped = IntegerTable.of(at_rate(table, rate_hz), scale or recorded_scale(identification)).as_table()
     if 1 / shipped.period_s > RATE_TOLERANCE * player.rate_hz:
         raise InputError(

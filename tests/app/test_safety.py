@@ -178,3 +178,21 @@ def test_closing_while_the_real_time_emulator_runs_leaves_no_process(user):
     user.window.close()
     user.wait(lambda: not user.window.isVisible())
     assert set(multiprocessing.active_children()) <= before
+
+
+def test_a_table_beyond_the_limits_is_flagged_without_a_drive_and_saved_only_on_request(user, tmp_path):
+    user.capture()
+    user.go("connect")
+    user.press("Disconnect")
+    user.go("predict")
+    user.choose("Kind of move", "ramp")
+    user.enter("Speed", 1200)
+    user.settle()
+    assert "the limit is" in user.page.warnings.text
+    user.press("Skip to Export")
+    user.will_answer(QMessageBox.StandardButton.Cancel)
+    user.press("Export…")
+    assert user.states["export"] == "ready"
+    user.will_answer(QMessageBox.StandardButton.Yes, tmp_path / "table.csv")
+    user.press("Export…")
+    assert (user.page.banner.tone, (tmp_path / "table.csv").exists()) == ("warning", True)

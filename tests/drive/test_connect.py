@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from icl_core.drive.commissioning import check
 from icl_core.drive.streaming.driver import Driver
 from icl_core.drive.streaming.host import InProcess
+from icl_core.drive.tmc9660.journal import FileJournal
 from icl_core.drive.tmc9660.link import POLL_S, Link
 from icl_core.drive.tmc9660.parameters import AP
 from icl_core.drive.tmc9660.ports import open_port
@@ -152,7 +153,7 @@ def test_settings_are_put_back_after_a_crash_and_nothing_restarts(home):
 
     def driver():
         port = emulator.open(timeout=POLL_S)
-        return Driver(port, port, Quiet, "port", journal_key="port")
+        return Driver(port, port, Quiet, "port", FileJournal("port"))
 
     emulator = Emulator("bldc")
     found, first = settings(emulator), driver()

@@ -1,7 +1,7 @@
 import pytest
 
-from icl_core.bench.faults import bench_faults, run_trial
-from icl_core.emulator import FAULT_KINDS
+from icl_core.bench.faults import Machine, bench_faults, run_trial, strike
+from icl_core.emulator import FAULT_KINDS, Fault
 
 
 def test_two_of_each_fault_end_safely():
@@ -21,3 +21,16 @@ def test_the_verdict_catches_a_broken_driver(monkeypatch, sabotage, kind, findin
     monkeypatch.setattr(*sabotage)
     seeds = range(list(FAULT_KINDS).index(kind), 200, len(FAULT_KINDS))
     assert any(finding in str(run_trial(seed)) for seed in seeds)
+
+
+@pytest.mark.parametrize("later_s", [0.0, 0.01, 0.1, 0.2, 0.3, 0.4])
+def test_a_torque_reversed_by_lost_encoder_counts_stays_under_the_speed_limit(later_s):
+    """The chirp's target chased the speed, which hid the runaway until 108 %."""
+    trial = strike(Machine("stepper", "bridge-v1"), Fault("dead-encoder", 19.938239 + later_s, 0.111221), 50029)
+    assert (trial.verdict.motor_was_live, trial.verdict.violations) == (True, ())
+
+
+def test_a_very_late_reply_leaves_a_hanging_load_live_no_longer_than_the_heartbeat():
+    fault = Fault("late-reply", 12.321282, 0.0, 0.426889)
+    verdict = strike(Machine("bldc", "uart", hall=True, falls=True), fault, 770171).verdict
+    assert (verdict.motor_was_live, verdict.recovered, verdict.violations) == (True, False, ())

@@ -1,4 +1,7 @@
+import math
+import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,7 +11,7 @@ from scipy.interpolate import CubicSpline
 
 from icl_core.control.metrics import measure
 from icl_core.drive.errors import RunAborted, RunStopped
-from icl_core.emulator import Emulator, Fault
+from icl_core.emulator import Board, Emulator, Fault
 from icl_core.errors import InputError
 from icl_core.identification.grade import grade
 from icl_core.jobs import Job
@@ -18,6 +21,7 @@ from icl_core.signals.moves import default_move
 from icl_core.sim.inverse import true_inverse
 from icl_core.sim.loop import simulate, tracking_rmse_rad_s
 from icl_core.sim.rigs import RIGS
+from icl_core.workflow.default_moves import covered_move
 from icl_core.workflow.predict import identify
 from icl_core.workflow.session import ChirpOptions, connect_emulated
 
@@ -120,11 +124,77 @@ def test_a_move_that_does_not_fit_is_refused_before_it_starts(bench, trapezoid):
     assert emulator.truth.switch_ons == switch_ons
 
 
-def test_a_long_move_starts_where_it_fits(bench, trapezoid):
+def test_a_long_move_starts_where_it_fits_and_says_so_beforehand(bench, trapezoid):
     emulator, session = bench("slide")
-    run = session.play(trapezoid(25, hold_s=3.0))  # 88 rad, and 63 lie ahead of the origin
+    table, notices = trapezoid(25, hold_s=3.0), []  # 88 rad, and 63 lie ahead of the origin
+    session.check()
+    foretold = session.relocation(session.preview(table))
+    run = session.play(table, job=Job(on_notice=notices.append))
+    assert notices == [foretold]
+    assert float(re.search(r"to (\S+) mm", foretold)[1]) == pytest.approx(run.position_rad[0] * 40 / math.tau, abs=3)
     assert run.position_rad[0] < -25
     assert emulator.truth.highest_position_rad < session.limits.travel_rad[1]
+
+
+def test_a_move_that_fits_starts_where_the_axis_is(bench, trapezoid):
+    _, session = bench("slide")
+    first, notices = session.play(trapezoid(10)), []
+    second = session.play(trapezoid(10), job=Job(on_notice=notices.append))
+    assert (second.position_rad[0], notices) == (pytest.approx(first.position_rad[-1], abs=1), [])
+
+
+@pytest.mark.parametrize("rig", RIGS)
+def test_a_move_that_states_its_start_runs_from_there(bench, trapezoid, rig):
+    _, session = bench(rig)
+    table, notices = trapezoid(10), []
+    run = session.play(replace(table, stated_position_rad=table.travel_rad - 7), job=Job(on_notice=notices.append))
+    assert run.position_rad[0] == pytest.approx(-7, abs=0.1)
+    assert "where the move starts" in notices[-1]
+
+
+def test_a_stated_start_without_room_is_refused(bench, trapezoid):
+    _, session = bench("slide")
+    table = trapezoid(25, hold_s=3.0)
+    with pytest.raises(InputError, match=r"starts at 0\.0 mm"):
+        session.play(replace(table, stated_position_rad=table.travel_rad))
+
+
+@pytest.mark.parametrize("rig", RIGS)
+def test_the_fastest_move_that_is_accepted_runs(bench, trapezoid, rig):
+    _, session = bench(replace(RIGS[rig], limits=replace(RIGS[rig].limits, travel_rad=None)))
+    session.check()
+    for share in np.arange(1.0, 0.8, -0.01):
+        try:
+            run = session.play(trapezoid(share * session.limits.max_speed_rad_s, hold_s=3.0, ramp_s=6.0))
+            break
+        except InputError:
+            assert share > 0.85
+    assert (share < 1, run.partial) == (True, False)
+
+
+def test_a_slow_link_keeps_room_for_a_failed_encoder(bench, trapezoid):
+    emulator, session = bench("bldc", "bridge-v1", board=Board(hall=True))
+    session.check()
+    with pytest.raises(InputError, match="failed sensor") as refusal:
+        session.play(trapezoid(90, ramp_s=2.0))
+    allowed_rad_s = 0.999 * float(re.search(r"Keep it to (\S+) rpm", str(refusal.value))[1]) * math.tau / 60
+    fail = partial(emulator.inject, Fault("reversed-encoder"))
+    with pytest.raises(RunAborted):
+        session.play(trapezoid(allowed_rad_s, hold_s=3.0, ramp_s=2.0), job=after(4.0, fail))
+    assert allowed_rad_s < emulator.truth.peak_speed_rad_s < session.limits.max_speed_rad_s
+
+
+@pytest.mark.parametrize(("rig", "turns"), [("bldc", 1), ("stepper", 1), ("slide", 1), ("slide", 2), ("slide", 3)])
+def test_the_default_move_runs_on_a_short_axis_and_survives_a_lost_link(bench, rig, turns):
+    end_rad = turns * math.pi
+    emulator, session = bench(replace(RIGS[rig], limits=replace(RIGS[rig].limits, travel_rad=(-end_rad, end_rad))))
+    known = identify(session.capture())
+    table = known.table(covered_move(known.captures, session.limits), "physics")
+    assert not session.play(table).partial
+    with pytest.raises(RunAborted, match="stopped answering"):
+        session.play(table, job=after(0.9, partial(emulator.inject, Fault("disconnect"))))
+    emulator.sleep(3.0)
+    assert -end_rad < emulator.truth.lowest_position_rad < emulator.truth.highest_position_rad < end_rad
 
 
 @pytest.mark.parametrize("iq_a", [1e6, -1e6])

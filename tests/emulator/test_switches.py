@@ -102,6 +102,13 @@ def ramp_after_rewrite(chip):
     return round(chip[69] / chip.per_rad_s)
 
 
+def second_switch_on(chip):
+    chip.enable()[4] = 0
+    chip[4] = 5
+    chip.sleep(0.3)
+    return chip[93], chip[231] > 500
+
+
 CASES = {  # what to look at, and what it shows by default and under the switch
     "U1-reversed": (offset_jump_ma, 1000, -1000),
     "U1-ignored": (offset_jump_ma, 1000, 0),
@@ -137,6 +144,11 @@ CASES = {  # what to look at, and what it shows by default and under the switch
     "U14-to-defaults": (motor_type_later, ((100, 3), True), ((100, 0), False)),
     "U15-clears-integrator": (integrator_after_rewrite, True, False),
     "U15-restarts-ramp": (ramp_after_rewrite, 30, 0),
+    "U16-realigns": (second_switch_on, (3, False), (1, True)),
+    "U16-realigns-silently": (second_switch_on, (3, False), (3, True)),
+    "U17-refuses-offset": (lambda chip: chip.ask(5, 108, 10)[0], 100, 4),
+    "U18-stubborn-flags": (lambda chip: (chip.ask(5, 299, 1)[0], chip[299] >> 21 & 1), (100, 0), (4, 1)),
+    "U19-refuses-unfitted": (lambda chip: [chip.ask(6, number)[0] for number in (212, 216)], [100, 100], [6, 6]),
 }
 
 
@@ -157,5 +169,5 @@ def test_commissioning_gives_the_same_physical_gains(host, name):
 
 
 def test_the_variants_cover_every_open_point_and_every_switch():
-    assert {name.split("-")[0] for name in VARIANTS} == {f"U{number}" for number in range(1, 16)}
+    assert {name.split("-")[0] for name in VARIANTS} == {f"U{number}" for number in range(1, 20)}
     assert not asdict(combined(VARIANTS)).items() & asdict(Switches()).items()

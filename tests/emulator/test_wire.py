@@ -17,7 +17,7 @@ READ_SPEED = "01 06 7d 00 00000000 84"
     ("request_", "reply"),
     [
         (READ_SPEED, "ff 01 64 06 00 00 00 00 6a"),
-        ("01 06 2b 10 00000000 42", "ff 01 64 06 00 00 00 20 8a"),
+        ("01 06 2b 10 00000000 42", "ff 01 64 06 00 00 00 23 8d"),  # no stored settings, no script, and the Hall error
         ("01 05 6c 00 fffffe0c 7a", "ff 01 64 05 ff ff fe 0c 71"),
         ("01 09 04 00 000001f4 03", "ff 01 64 09 00 00 01 f4 62"),
         ("01 88 01 00 00000000 8a", "ff 01 64 88 00 33 01 00 20"),
@@ -26,6 +26,8 @@ READ_SPEED = "01 06 7d 00 00000000 84"
         ("01 01 00 00 00000000 02", "ff 01 02 01 00 00 00 00 03"),  # there is no ROR
         ("01 06 0a 00 00000000 11", "ff 01 03 06 00 00 00 00 09"),  # nor a parameter 10
         ("01 05 6c 00 0000125d e1", "ff 01 04 05 00 00 12 5d 78"),  # 4701 mA of offset
+        ("01 05 7c 00 00000000 82", "ff 01 04 05 00 00 00 00 09"),  # a target velocity while off
+        ("01 87 00 00 00000000 88", "ff 01 03 87 00 00 00 00 8a"),  # the script's status has no type 0
         ("03 06 7d 00 00000000 86", ""),
     ],
 )
@@ -38,7 +40,8 @@ def test_every_parameter_that_pytrinamic_lists_exists(host):
     groups = ((6, 0, TMC9660.ap), (10, 0, TMC9660.gp_bank0), (10, 2, TMC9660.gp_bank2), (10, 3, TMC9660.gp_bank3))
     for opcode, bank, group in groups:
         numbers = [member.index for member in vars(group).values() if isinstance(member, Parameter)]
-        assert {chip.ask(opcode, number, motor=bank)[0] for number in numbers} == {100}
+        not_enabled = [*range(174, 202), *range(205, 210)] if opcode == 6 else []  # ABN2, SPI encoder, step input
+        assert all(chip.ask(opcode, n, motor=bank)[0] == (6 if n in not_enabled else 100) for n in numbers)
 
 
 def test_factory_defaults(host):
@@ -74,7 +77,7 @@ def test_each_link_runs_just_under_its_ceiling(host, link, per_s):
 
 
 def test_bridge_relabels_and_keeps_module_one_for_itself(host):
-    chip = host(link="bridge-v3")
+    chip = host(link="bridge-v3").enable()
     assert chip.exchange("03 05 7c 00 000186a0 ab") == "02 03 64 05 00 01 86 a0 95"
     assert bytes.fromhex(chip.exchange("01 88 00 00 00000000 89")) == b"\x020026V311"
     assert chip.ask(6, 125, module=1)[0] != 100

@@ -51,7 +51,8 @@ def test_predict_writes_the_models_table_and_says_what_it_learned(icltune, recor
 def test_predict_names_the_doubtful_capture_and_the_uncovered_region(icltune, recorded):
     save_capture("cut.csv", replace(recorded(), partial=True))
     save_profile("fast.csv", Ramp(150.0, 1.0, 0.3).profile(100))
-    result = icltune("predict --prompt chirp.csv --prompt cut.csv --target fast.csv --out t.npz --model bundled --json")
+    files = "--prompt chirp.csv --prompt cut.csv --target fast.csv --out t.npz"
+    result = icltune(f"predict {files} --model bundled --beyond-limits --json")
     found = json.loads(result.stdout)
     assert (found["grades"], [region["kind"] for region in found["uncovered"]]) == (["good", "poor"], ["speed"])
     assert found["learned"]["inertia_a_s2_rad"] == pytest.approx((48e-6 + 1e-4) / 0.031, rel=0.1)

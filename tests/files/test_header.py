@@ -10,10 +10,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from icl_core.drive.tmc9660.link import POLL_S, Link
+from icl_core.drive.tmc9660.parameters import AP
+from icl_core.emulator import Board, Emulator, hanging
 from icl_core.errors import InputError
 from icl_core.files.export.integer_table import at_rate
 from icl_core.signals import FeedforwardTable
 from icl_core.signals.moves import Ramp
+from icl_core.sim.inverse import true_inverse
+from icl_core.sim.rigs import RIGS
 from icl_core.workflow.export import export, export_coefficients, quantised, recorded_scale
 
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Werror"]
@@ -25,7 +30,7 @@ PLAY = """
     icl_ff_setpoint setpoint;
     uint32_t now_us = UINT32_MAX - 600000, polls = 0;
     bool busy = icl_ff_is_intact();
-    icl_ff_start(&player, now_us);
+    if (HELD_MA) icl_ff_start_holding(&player, now_us, HELD_MA); else icl_ff_start(&player, now_us);
     for (; busy; now_us += STEP_US) {
         if (polls++ == ABORT_AT) icl_ff_abort(&player, now_us);
         busy = icl_ff_poll(&player, now_us, &setpoint);
@@ -51,8 +56,12 @@ def run_c(tmp_path):
 
 @pytest.fixture
 def play(run_c):
-    def run(step_us=10_000, abort_at=10**6):
-        return np.array(run_c(PLAY, STEP_US=step_us, ABORT_AT=abort_at).split(), dtype=int).reshape(-1, 3).T
+    def run(step_us=10_000, abort_at=10**6, held_ma=0):
+        return (
+            np.array(run_c(PLAY, STEP_US=step_us, ABORT_AT=abort_at, HELD_MA=held_ma).split(), dtype=int)
+            .reshape(-1, 3)
+            .T
+        )
 
     return run
 
@@ -76,12 +85,41 @@ def test_a_late_caller_skips_rows(tmp_path, table, play):
 def test_an_abort_ramps_down_and_keeps_holding_the_load(tmp_path, play):
     move = Ramp(-40.0, ramp_s=0.2, hold_s=1.0).profile(100)
     export(tmp_path / "ff.h", FeedforwardTable(move.time_s, move.velocity_rad_s, 0.7 + move.velocity_rad_s / 100))
-    state, velocity, current = play(abort_at=130)
-    assert current[state == SETTLING][[0, -1]].tolist() == [0, 700]
+    state, velocity, current = play(abort_at=130, held_ma=650)
+    assert set(current[state == SETTLING]) == {650}
     stop = state == STOPPING
     np.testing.assert_allclose(velocity[stop][:22], np.minimum(np.arange(22) * 2000 - 40_000, 0), atol=1)
-    assert set(current[stop & (velocity != 0)]) == {700}
-    assert (state[-1], velocity[-1], current[-1]) == (ABORTED, 0, 0)
+    assert set(current[stop & (velocity != 0)]) == {650}
+    assert current[state == PLAYING].min() == 650 - 400
+    assert (state[-1], velocity[-1], current[-1]) == (ABORTED, 0, 650)
+
+
+@pytest.mark.parametrize("rest_s", [0.25, 0.0])
+def test_a_hanging_load_that_the_integrator_holds_is_taken_over_and_handed_back(tmp_path, play, rest_s):
+    rig, move = hanging(RIGS["bldc"], 0.025), Ramp(30.0, ramp_s=0.2, hold_s=0.4, rest_s=rest_s).profile(100)
+    export(tmp_path / "ff.h", true_inverse(rig.rig, move))
+    state, velocity, current = play()
+
+    def speed_errors(current_ma):
+        """Under the chip's PI, from before the start until a second after the player has finished."""
+        emulator = Emulator(rig, board=Board(hall=True, brake="holds"))
+        port, errors = emulator.open(timeout=POLL_S), []
+        link = Link(port, port)
+        for parameter, value in ((AP.COMMUTATION_MODE, 6), (AP.TARGET_VELOCITY, 0), (AP.RELEASE_BRAKE, 1)):
+            link.set(parameter, value)
+        emulator.sleep(5.0)
+        for mrad_s, ma in zip(np.pad(velocity, (0, 100)), np.pad(current_ma, (0, 100)), strict=True):
+            until_s = emulator.now_s() + 0.01
+            link.set(AP.TORQUE_OFFSET, ma)
+            link.set(AP.TARGET_VELOCITY, mrad_s * 0.27343)
+            emulator.sleep(until_s - emulator.now_s())
+            errors.append(emulator.truth.speed_rad_s - mrad_s / 1000)
+        return np.abs(errors)
+
+    helped, alone, playing = speed_errors(current), speed_errors(0 * current), np.pad(state == PLAYING, (0, 100))
+    assert np.linalg.norm(helped[playing]) < np.linalg.norm(alone[playing]) / 2
+    assert helped[: playing.argmax()].max() < 0.5
+    assert helped[-100:].max() < 0.5
 
 
 def test_a_table_in_motion_gets_a_ramp_at_each_end(tmp_path, play):
@@ -119,7 +157,7 @@ def test_what_the_chip_cannot_hold_is_refused(tmp_path, table, known):
         ({"effort_unit": "Nm"}, "not amperes"),
     ]:
         with pytest.raises(InputError, match=cause):
-            export(tmp_path / "ff.h", replace(table, **change), identification=known)
+            export(tmp_path / "ff.h", replace(table, **change), identification=known, beyond_limits=True)
     assert not list(tmp_path.iterdir())
 
 

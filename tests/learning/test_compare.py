@@ -33,19 +33,24 @@ def test_a_tie_is_not_called_a_win(player, known, move):
     assert "within the spread" in compare(player, known, move, ["icl"], repeats=5, tables={"twin": twin}).sentence
 
 
-def test_real_hardware_gets_the_feedforward_at_reduced_gain_first(player, known, move):
+@pytest.fixture
+def measured(player, case):
+    """Both the player and its capture pass for a real machine's."""
     player.source = "measured"
-    result = compare(player, known, move, ["icl"], repeats=1)
+    return identify(replace(case.capture, source="measured"))
+
+
+def test_real_hardware_gets_the_feedforward_at_reduced_gain_first(player, measured, move):
+    result = compare(player, measured, move, ["icl"], repeats=1)
     swings = [np.ptp(table.iq_a) for _, table, _ in player.played]
     assert swings == pytest.approx([0, 0.3 * swings[-1], swings[-1]])
     assert len(result.runs) == 1
 
 
-def test_a_harmful_table_never_runs_in_full_on_real_hardware(player, known, move):
-    player.source = "measured"
-    table = known.table(move)
+def test_a_harmful_table_never_runs_in_full_on_real_hardware(player, measured, move):
+    table = measured.table(move)
     with pytest.raises(DriveError, match="not run in full"):
-        compare(player, known, move, [], tables={"wrong": replace(table, iq_a=-table.iq_a)})
+        compare(player, measured, move, [], tables={"wrong": replace(table, iq_a=-table.iq_a)})
     assert {name for name, _, _ in player.played} == {"trial"}
 
 

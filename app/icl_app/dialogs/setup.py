@@ -86,6 +86,7 @@ class SetupDialog(QDialog):
             self._fill(presets()[name].applied_to(self._found) if kind == "preset" else self._found)
 
     def _fill(self, setup: Setup) -> None:
+        self._shown = setup  # with the Hall wiring, which has no field
         self.motor_type.choose(setup.motor_type)
         self.sensor.choose(setup.sensor)
         self.pole_pairs.si, self.counts.si = setup.pole_pairs, setup.counts_per_turn
@@ -98,7 +99,7 @@ class SetupDialog(QDialog):
 
     def _entered(self) -> Setup:
         return replace(
-            self._found,
+            self._shown,
             motor_type=self.motor_type.value,
             pole_pairs=round(self.pole_pairs.si),
             sensor=self.sensor.value,

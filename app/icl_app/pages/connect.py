@@ -1,8 +1,9 @@
 """Connect: the device, its set-up, the limits and the check."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QMessageBox, QStackedLayout
 
@@ -245,7 +246,7 @@ class ConnectPage(Page):
         self._adopt(session)
         if session.has_limits and session.limits.lead_m:
             self.bench.use_unit(LINEAR)
-        if earlier_setup and earlier_setup != project.setup and earlier_setup.keys() == project.setup.keys():
+        if earlier_setup and earlier_setup != project.setup and _is_setup(earlier_setup):
             remedy = ("Use the project's set-up", lambda: self.apply_setup(Setup(**earlier_setup)))
             self.banner.tell("The set-up on the chip differs from the one in this project.", "warning", remedy)
         elif rig_of(device) and not session.info.problems:
@@ -254,6 +255,8 @@ class ConnectPage(Page):
     def _adopt(self, session: "Session") -> None:
         project = self.document.project
         project.setup = asdict(session.info.setup)
+        if session.info.setup.hall_offset is None:  # so that it equals the same set-up in an older project
+            del project.setup["hall_offset"], project.setup["hall_inverted"]
         project.limits = session.limits if session.has_limits else project.limits
         if session.report:
             project.gains["found"] = session.report.gains
@@ -348,3 +351,11 @@ class ConnectPage(Page):
                 lambda _: self.tell_saved(path),
                 needs_libraries=False,
             )
+
+
+def _is_setup(stored: Mapping[str, Any]) -> bool:
+    try:
+        Setup(**stored)
+    except (TypeError, InputError):
+        return False
+    return True

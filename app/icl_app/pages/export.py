@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PySide6.QtWidgets import QLineEdit, QTabWidget
+from PySide6.QtWidgets import QLineEdit, QMessageBox, QTabWidget
 
 from icl_app.analyst import CORNERS_APART_S, Derived
 from icl_app.dialogs.files import ask_save
+from icl_app.dialogs.question import ask
 from icl_app.pages.base import PLAYED_INPUTS
 from icl_app.pages.playing import PlayingPage
 from icl_app.units import HERTZ
@@ -26,7 +27,16 @@ from icl_core.files.export.integer_table import at_rate
 from icl_core.jobs import Job
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
 from icl_core.signals.methods import Run, colour
-from icl_core.workflow.export import COEFFICIENT_FORMATS, FORMATS, export, export_coefficients, link_rate_hz, quantised
+from icl_core.workflow.export import (
+    COEFFICIENT_FORMATS,
+    FORMATS,
+    export,
+    export_coefficients,
+    link_rate_hz,
+    quantised,
+    stated_limits,
+)
+from icl_core.workflow.preconditions import limits_exceeded
 from icl_core.workflow.predict import Identification
 from icl_core.workflow.verify import Verification, verify
 
@@ -165,6 +175,13 @@ class ExportPage(PlayingPage):
         shipment = self._shipment.value
         return self.bench.units.restate(shipment.refusal) if shipment and self.format.value in FOR_FIRMWARE else ""
 
+    def _exceeded(self) -> str:
+        shipment, analysis = self._shipment.value, self.bench.analysis.value
+        if not (shipment and analysis):
+            return ""
+        limits = self.document.project.limits or stated_limits(analysis.identification)
+        return self.bench.units.restate(" ".join(limits_exceeded(shipment.table, limits)))
+
     def refresh(self) -> None:
         bench, method, is_table = self.bench, self.method, self.method != COEFFICIENTS
         self.content.offer(self._contents())
@@ -197,7 +214,7 @@ class ExportPage(PlayingPage):
             self._shipment.want(inputs, partial(prepare, *inputs))
         else:
             self._shipment.forget()
-        problem = self._shipment.problem or self._refusal()
+        problem = self._shipment.problem or self._refusal() or self._exceeded()
         advice = analysis and method == "icl" and analysis.identification.validation.recommended != "icl"
         self.warnings.tell(
             problem or (analysis.identification.validation.sentence if analysis and advice else ""),
@@ -259,6 +276,11 @@ class ExportPage(PlayingPage):
         document, suffix, shipment = self.document, self.format.value, self._shipment.value
         is_table = self.method != COEFFICIENTS
         name = ("report" if suffix == ".html" else "feedforward") if is_table else COEFFICIENTS
+        exceeded = self._exceeded() if is_table else ""
+        if exceeded and suffix not in (".py", ".html"):
+            buttons = QMessageBox.StandardButton
+            if ask(self, f"{exceeded}\n\nExport it all the same?", buttons.Yes | buttons.Cancel) != buttons.Yes:
+                return
         path = ask_save(self, self.bench.settings, "Export", name, {suffix: self.format.currentText()})
         if path is None:
             return
@@ -275,11 +297,12 @@ class ExportPage(PlayingPage):
                 gains=gains,
                 notes=document.project.notes,
                 inputs=inputs,
+                beyond_limits=bool(exceeded),
             )
         else:
             write = partial(export_coefficients, path, known, gains=gains, inputs=inputs)
         made_from = document.inputs(("captures", "move", "model") if is_table else ("captures", "model"))
-        self.start(f"Writing {path.name}", lambda _: write(), partial(self._written, path, made_from))
+        self.start(f"Writing {path.name}", lambda _: write(), partial(self._written, path, made_from, bool(exceeded)))
 
     def _compared(self) -> dict[str, list[Capture]]:
         """A comparison that is out of date has no place in a report on the present table."""
@@ -288,10 +311,14 @@ class ExportPage(PlayingPage):
             runs.setdefault(run.method, []).append(run.capture)
         return runs
 
-    def _written(self, path: Path, made_from: dict[str, str], notices: list[str]) -> None:
+    def _written(self, path: Path, made_from: dict[str, str], is_beyond_limits: bool, notices: list[str]) -> None:
         self.document.begin_result(self.key, made_from)
         self.document.view.verdicts[self.key] = path.name
-        self.tell_saved(path, notices)
+        if is_beyond_limits:
+            said = " ".join([f"Saved {path}, although it exceeds the limits.", *notices])
+            self.banner.tell(self.bench.units.restate(said), "warning")
+        else:
+            self.tell_saved(path, notices)
 
     def verify(self) -> None:
         session, known, shipment = self.session, self.identification, self._shipment.value

@@ -167,7 +167,7 @@ class PredictPage(Page):
         )
         travel = units.distance.text(float(position_rad.max() - position_rad.min()))
         say(self.summary, f"{profile.duration_s:.3g} s  ·  travel {travel}  ·  peak {peak}")
-        doubts = [prediction.misfit, prediction.clipping, *(each.message for each in prediction.uncovered)]
+        doubts = [prediction.misfit, *prediction.cautions, *(each.message for each in prediction.uncovered)]
         self.warnings.tell(
             units.restate(listed([each for each in doubts if each])), "error" if prediction.misfit else "warning"
         )

@@ -1,7 +1,7 @@
 """`icltune capture`."""
 
 from dataclasses import replace
-from itertools import count
+from functools import partial
 from pathlib import Path
 
 import click
@@ -23,23 +23,29 @@ from icl_core.cli.output import json_option, print_json, terminal_job
 def command(out: Path, paper: bool, as_json: bool, drive: DriveOptions, **sweep: float | None) -> None:
     """Check the drive, then record a velocity chirp under its PI gains. The motor moves."""
     from icl_core.drive.errors import RunAborted, RunStopped
+    from icl_core.errors import InputError
     from icl_core.files.export.save import check_output, save_capture
     from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
+    from icl_core.workflow.rescue import check_writable, rescue
 
     require_drive(drive)
     check_output(out)
+    check_writable(out)
     stated = {name: value for name, value in sweep.items() if value is not None}
     options = replace(PAPER_CHIRP if paper else ChirpOptions(), **stated)
     with terminal_job() as job, drive.session(job) as session:
         try:
             capture = session.capture(options, job=job)
         except (RunAborted, RunStopped) as ended:
-            if ended.capture:  # never over an earlier file, which may be a whole capture
-                names = (out.with_stem(f"{out.stem}.partial{n or ''}") for n in count())
-                save_capture(partial := next(name for name in names if not name.exists()), ended.capture)
-                job.on_notice(f"The {ended.capture.duration_s:.1f} s that were recorded are in {partial}.")
+            if ended.capture:
+                kept = rescue(out, "partial", partial(save_capture, capture=ended.capture))
+                job.on_notice(f"The {ended.capture.duration_s:.1f} s that were recorded are in {kept}.")
             raise
-        save_capture(out, capture)
+        try:
+            save_capture(out, capture)
+        except InputError as error:
+            kept = rescue(out, "rescued", partial(save_capture, capture=capture))
+            raise InputError(f"{error} The capture is in {kept}.") from error
 
     from icl_core.identification.grade import grade
 

@@ -51,10 +51,13 @@ def command(
     from icl_core.workflow.compare import DEFAULT_METHODS, compare
     from icl_core.workflow.default_moves import covered_move
     from icl_core.workflow.refine import refine
-    from icl_core.workflow.results import run_saver, save_plot
+    from icl_core.workflow.rescue import check_writable
+    from icl_core.workflow.results import PLOT, run_saver, save_plot
 
     captures, move = machine.load_prompts(prompts, options), machine.load_move(target, target_options)
     save = run_saver(out)
+    if out:
+        check_writable(out / PLOT)
     with terminal_job() as job, machine.machine(drive, captures, model, job) as (player, known):
         move = move or covered_move(known.captures, player.limits)
         gains = machine.tuned_gains(player, known, job) if tuned else None
@@ -72,9 +75,9 @@ def command(
             on_run=save,
             job=job,
         )
-    if out:
-        save_plot(out, comparison.runs)
     if as_json:
         print_json(comparison.as_json())
     else:
         machine.print_comparison(comparison)
+    if out:
+        save_plot(out, comparison.runs)

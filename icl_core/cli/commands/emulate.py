@@ -3,6 +3,7 @@
 import math
 import re
 import signal
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -19,6 +20,7 @@ def _parameter(text: str) -> tuple[int, int]:
 
 @click.command()
 @click.option("--rig", default="bldc", show_default=True, help="bldc, stepper or slide.")
+@click.option("--board", "example", metavar="NAME", help="A rig set up as one of ADI's examples, such as adi-hall.")
 @click.option("--link", default="uart", show_default=True, help="uart, bridge-v3 or bridge-v1.")
 @click.option("--baud", type=click.IntRange(9600, 1_000_000), help="The UART's rate, if not 115200.")
 @click.option("--switch", "switches", multiple=True, metavar="NAME", help="Read the manual another way: U1-reversed.")
@@ -33,6 +35,7 @@ def _parameter(text: str) -> tuple[int, int]:
 @click.option("--factory-defaults", is_flag=True, help="A board that was never commissioned.")
 @click.option("--set", "parameters", multiple=True, metavar="NUMBER=VALUE", help="Change an axis parameter: 21=520.")
 @click.option("--hall", is_flag=True, help="Commission a BLDC motor's Hall sensors too.")
+@click.option("--spi", is_flag=True, help="The encoder is an absolute one, on SPI.")
 @click.option("--reversed-encoder", is_flag=True, help="The encoder counts the wrong way.")
 @click.option("--gravity", type=click.FloatRange(0, math.inf, max_open=True), metavar="NM", help="A load that falls.")
 @click.option("--brake", type=click.Choice(["none", "holds", "slips"]), default="none", help="A mechanical brake.")
@@ -41,6 +44,7 @@ def _parameter(text: str) -> tuple[int, int]:
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the noise and the rotor's first angle.")
 def command(
     rig: str,
+    example: str | None,
     link: str,
     baud: int | None,
     switches: tuple[str, ...],
@@ -54,14 +58,17 @@ def command(
 ) -> None:
     """Serve an emulated TMC9660 and its motor until stopped. The first line printed is the port."""
     from icl_core.emulator import Board, Emulator, Fault, hanging
+    from icl_core.emulator.examples import example_board
     from icl_core.emulator.server import Server
     from icl_core.emulator.switches import combined
     from icl_core.sim.rigs import named_rig
     from icl_core.spawn import hurry
 
-    machine = hanging(named_rig(rig), gravity) if gravity else named_rig(rig)
-    settings = dict(map(_parameter, parameters))
-    board = Board(commissioned=not factory_defaults, parameters=settings, fixed_baud=baud, **fittings)
+    machine, board = example_board(example) if example else (named_rig(rig), Board(commissioned=not factory_defaults))
+    machine = hanging(machine, gravity) if gravity else machine
+    settings = {**board.parameters, **dict(map(_parameter, parameters))}
+    fitted = {name: value for name, value in fittings.items() if value}
+    board = replace(board, parameters=settings, fixed_baud=baud, **fitted)
     emulator = Emulator(
         machine, link, board=board, switches=combined(switches), faults=map(Fault.parse, faults), seed=seed
     )

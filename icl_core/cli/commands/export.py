@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from icl_core.cli.file_options import FILE, import_options, load_saved_table, model_option, naming_options, rate_option
+from icl_core.cli.limit_override import beyond_limits_option, naming_the_flag
 from icl_core.cli.output import json_option, print_json
 from icl_core.errors import InputError
 
@@ -23,10 +24,12 @@ if TYPE_CHECKING:
 @click.option("--run", "runs", type=FILE, multiple=True, help="For the report: a run that `compare --out` saved.")
 @click.option("--gains", metavar="KP,KI", help="In A·s/rad and A/rad. Default: the capture's.")
 @rate_option
+@beyond_limits_option
 @naming_options
 @model_option
 @json_option
 @import_options
+@naming_the_flag()
 def command(
     table: Path | None,
     out: Path,
@@ -35,6 +38,7 @@ def command(
     runs: tuple[Path, ...],
     gains: str | None,
     rate_hz: float | None,
+    beyond_limits: bool,
     name: str,
     notes: str,
     model: str | None,
@@ -62,6 +66,7 @@ def command(
             gains=pi,
             name=name,
             notes=notes,
+            beyond_limits=beyond_limits,
             inputs=inputs,
         )
     elif known:

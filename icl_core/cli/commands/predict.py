@@ -15,6 +15,7 @@ from icl_core.cli.file_options import (
     rate_option,
     target_import_options,
 )
+from icl_core.cli.limit_override import beyond_limits_option, naming_the_flag
 from icl_core.cli.output import json_option, print_json
 
 if TYPE_CHECKING:
@@ -35,10 +36,12 @@ if TYPE_CHECKING:
 )
 @model_option
 @rate_option
+@beyond_limits_option
 @naming_options
 @json_option
 @import_options
 @target_import_options
+@naming_the_flag()
 def command(
     prompts: tuple[Path, ...],
     target: Path,
@@ -46,6 +49,7 @@ def command(
     method: str,
     model: str | None,
     rate_hz: float | None,
+    beyond_limits: bool,
     name: str,
     notes: str,
     as_json: bool,
@@ -73,7 +77,16 @@ def command(
     table = known.table(move_for(out, move, rate_hz), method)
     lines, result = _summary(known, table)
     warnings = doubts(known, table)
-    notices = export(out, table, identification=known, rate_hz=rate_hz, name=name, notes=notes, inputs=inputs)
+    notices = export(
+        out,
+        table,
+        identification=known,
+        rate_hz=rate_hz,
+        name=name,
+        notes=notes,
+        inputs=inputs,
+        beyond_limits=beyond_limits,
+    )
 
     for line in [f"Warning: {warning}" for warning in warnings] + notices:
         click.echo(line, err=True)

@@ -1,6 +1,9 @@
 """`icltune refine`."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import click
@@ -9,9 +12,11 @@ from icl_core.cli import machine
 from icl_core.cli.drive_options import DriveOptions, drive_options
 from icl_core.cli.file_options import FILE, import_options, model_option, target_import_options
 from icl_core.cli.output import json_option, print_json, print_table, terminal_job
+from icl_core.errors import IclError
 
 if TYPE_CHECKING:
     from icl_core.files.options import ImportOptions
+    from icl_core.signals.methods import Run
 
 
 @click.command()
@@ -42,11 +47,13 @@ def command(
     drive: DriveOptions,
 ) -> None:
     """Improve the model's table for a move that repeats, by learning from each run."""
-    from icl_core.files.export.save import check_output
+    from icl_core.control.metrics import measure
+    from icl_core.files.export.save import check_output, save_table
     from icl_core.workflow.default_moves import covered_move
     from icl_core.workflow.examples import EXAMPLES, Example, save_example
-    from icl_core.workflow.export import FORMATS, export
+    from icl_core.workflow.export import FORMATS, check_export, export
     from icl_core.workflow.refine import refine
+    from icl_core.workflow.rescue import check_writable, rescue
     from icl_core.workflow.results import run_saver
 
     inputs = [*prompts, *filter(None, [target])]
@@ -54,13 +61,35 @@ def command(
     if example:
         EXAMPLES.new_path(example)
     captures, move = machine.load_prompts(prompts, options), machine.load_move(target, target_options)
-    save = run_saver(save_runs)
-    with terminal_job() as job:
-        with machine.machine(drive, captures, model, job, simulate=False) as (player, known):
-            move, limits = move or covered_move(known.captures, player.limits), player.limits
-            gains = machine.tuned_gains(player, known, job) if tuned else None
-            refinement = refine(player, known, move, runs, gains=gains, on_run=save, job=job)
-        for notice in export(out, refinement.table, identification=known, limits=limits, inputs=inputs):
+    if drive.given or not captures:
+        check_export(out, move, captures, drive.limits())
+    save, played = run_saver(save_runs), list["Run"]()
+    if save_runs:
+        check_writable(save_runs / "refined-1.csv")
+
+    def on_run(run: "Run") -> None:
+        played.append(run)
+        save(run)
+
+    with terminal_job() as job, machine.machine(drive, captures, model, job, simulate=False) as (player, known):
+        move = move or covered_move(known.captures, player.limits)
+        gains = machine.tuned_gains(player, known, job) if tuned else None
+        write = partial(export, identification=known, limits=player.limits, gains=gains, inputs=inputs)
+        start = known.table(move.resampled(player.rate_hz), "icl")
+        with TemporaryDirectory() as scratch:  # what the first table shows to be hopeless is refused now
+            most_a = player.limits.max_current_a
+            write(Path(scratch, out.name), replace(start, iq_a=start.iq_a.clip(-most_a, most_a)))
+        try:
+            refinement = refine(player, known, move, runs, start=start, gains=gains, on_run=on_run, job=job)
+            played[:] = [refinement.best]
+            notices = write(out, refinement.table)
+        except IclError:
+            if played:
+                best = min(played, key=lambda run: measure(run.capture).rmse_rad_s)
+                kept = rescue(out.with_suffix(".json"), "rescued", partial(save_table, table=best.table))
+                job.on_notice(f"The best table so far is in {kept}.")
+            raise
+        for notice in notices:
             job.on_notice(notice)
         if example:
             name = save_example(Example(known.captures[0], refinement.best.capture, example))

@@ -49,6 +49,6 @@ def _list(as_json: bool) -> None:
             {kind: {n: asdict(s) for n, s in each.items()} for kind, each in (("presets", kit), ("saved", saved))}
         )
         return
-    rows = [[f"--preset {name}", *vars(preset).values()] for name, preset in kit.items()]
+    rows = [[f"--preset {name}", *list(vars(preset).values())[:4]] for name, preset in kit.items()]
     rows += [[f"--setup {name}", *list(vars(each.setup).values())[:4]] for name, each in saved.items()]
     print_table(["Option", "Motor", "Pole pairs", "Sensor", "Counts"], ([cell or "" for cell in row] for row in rows))

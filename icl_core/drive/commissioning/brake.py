@@ -6,10 +6,10 @@ import numpy as np
 
 from icl_core.drive.commissioning.probes import LAST_PULSE, SENSOR_REVERSED, Breakaway, clear_motion_rad
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.safety.stop import BRAKE_S
 from icl_core.drive.tmc9660 import health
 from icl_core.drive.tmc9660.axis import Axis
 from icl_core.drive.tmc9660.power import energized, short_heartbeat
+from icl_core.drive.tmc9660.stopping import BRAKE_S
 from icl_core.errors import DriveError
 
 TEST_SHARE = 0.5  # of the current limit, on top of the weight
@@ -72,17 +72,19 @@ def weigh(axis: Axis) -> Breakaway:
 def _push_until_moving(axis: Axis, releases: dict[float, Release], direction: int) -> None:
     limit_a, unaided = axis.limits.max_current_a, releases[0.0]
     current_a, release = FIRST_STEP * limit_a / GROWTH, unaided
+    start_rad = axis.position_rad
     while release.direction != direction:
         if current_a >= LAST_PULSE * limit_a:
             raise RunAborted(
                 f"The motor cannot move the load with {current_a:.3g} A. "
-                "Check that the brake releases, the sensor, and the current limit.",
+                "Check that the brake releases, the sensor's direction, and the current limit.",
                 "stall",
             )
         current_a = min(current_a * GROWTH, LAST_PULSE * limit_a)
         release = releases[direction * current_a] = _release(axis, direction * current_a)
-        went_faster = abs(release.speed_rad_s) > 1.5 * abs(unaided.speed_rad_s) + axis.still_rad_s
-        if release.direction == -direction and (went_faster or not unaided.direction):
+        # A heavy load's speed is no evidence: it grows for as long as the link takes to show it.
+        has_followed = not axis.has_one_sensor and direction * (axis.position_rad - start_rad) > clear_motion_rad(axis)
+        if release.direction == -direction and (has_followed or not unaided.direction):
             raise RunAborted(SENSOR_REVERSED, "sensor")
 
 

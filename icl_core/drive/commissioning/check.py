@@ -7,17 +7,18 @@ import numpy as np
 
 from icl_core.drive.commissioning import brake, estimates, probes
 from icl_core.drive.commissioning.probes import Breakaway
-from icl_core.drive.commissioning.report import CheckReport, LinkTiming
+from icl_core.drive.commissioning.report import CheckReport
 from icl_core.drive.errors import RunAborted
 from icl_core.drive.safety.guard import TravelGuard
-from icl_core.drive.safety.machine import STALE_S, Loop, Machine
-from icl_core.drive.safety.plan import Plan
+from icl_core.drive.safety.machine import ASSUMED_LAG_S, STALE_S, Loop, Machine
+from icl_core.drive.safety.plan import Plan, unseen_speed_rad_s
 from icl_core.drive.streaming.events import Chunk
 from icl_core.drive.streaming.stream import Stream
 from icl_core.drive.streaming.trace import Trace
 from icl_core.drive.tmc9660.axis import Axis
 from icl_core.drive.tmc9660.power import CURRENT_SHARE, energized
-from icl_core.drive.tmc9660.units import MAX_OFFSET_A
+from icl_core.drive.tmc9660.timing import LinkTiming, time_link
+from icl_core.drive.tmc9660.units import MAX_GAIN, MAX_OFFSET_A
 from icl_core.errors import DriveError
 from icl_core.jobs import Progress
 from icl_core.signals import PiGains
@@ -27,7 +28,7 @@ STEP_SHARE, PROBE_SHARE = 0.6, 0.3  # of the current that moved the rotor
 OFFSET_SCALES = (1.0, math.sqrt(0.5), math.sqrt(2))  # the likeliest first; the others are peak against RMS
 DOUBT_PER_NOISE, CLEAR_DOUBT, HOPELESS_DOUBT = 0.35, 0.06, 0.3  # of a step's measured size
 LEAST_OFFSET_SCALE = 0.25
-ASSUMED_LAG_S, SLOW_CURRENT_S = 1e-3, 5e-3
+SLOW_CURRENT_S, LONGEST_LAG_S = 5e-3, 0.04
 SLOW_LINK_HZ = 40.0
 
 PROBE_SPEED, PROBE_S, PROBE_TICKS = 0.1, 0.15, 6  # the speed is a share of the limit
@@ -54,7 +55,7 @@ def _contradiction(measured: float, assumed: float, clarity: float) -> float:
 
 def check(axis: Axis) -> CheckReport:
     axis.watcher.emit(Progress("Timing the link", 0.0))
-    return _Check(axis, probes.time_link(axis)).run()
+    return _Check(axis, time_link(axis)).run()
 
 
 class _Check:
@@ -63,6 +64,8 @@ class _Check:
         self.lag_s: float | None = None
         self.noise_a = self.offset_doubt = 0.0
         self.steps: list[tuple[float, float, float]] = []  # each one's scale, lag and weight
+        self.target_steps: list[tuple[float, float]] = []
+        self.target_share = 1.0  # of a step of the torque target, which the current reaches in that time
         self.keeps_integral = True
 
     def run(self) -> CheckReport:
@@ -86,6 +89,8 @@ class _Check:
         machine, holding_a = self._jog(breakaway)
         self._confirm_offset(step_a, machine)
         machine = replace(machine, delay_s=self.scale.filter_delay_s + self._lag_s + 0.5 / self.scale.loop_rate_hz)
+        if (alignment := axis.info.alignment) and alignment.repeats:
+            machine = replace(machine, start_shift_rad=alignment.reach_rad)
         found = self.scale.gains_from_chip(axis.info.chip_gains)
         gains = replace(found, ki_a_rad=found.ki_a_rad * self.keeps_integral)
         notices = self._notices(machine)
@@ -117,23 +122,48 @@ class _Check:
         return min(max(breakaway.current_a, by_inertia_a), 0.8 * self.limits.max_current_a)
 
     def _step_offset(self, step_a: float, *, brisk: bool = False) -> None:
-        """With both gains at zero, the current is the offset's alone. Each step adds to the earlier ones."""
+        """With both gains at zero, the current is the offset's alone. Each step adds to the earlier ones.
+
+        A slow current loop falls short as a weak input does. The same step of the torque target tells them apart.
+        """
         step_a, way = min(step_a, MAX_OFFSET_A, 0.6 * self.limits.max_current_a), self.axis.roomy_way()
         loop = self._loop(PiGains(0.0, 0.0), 1.6 * step_a, PROBE_SPEED * self.limits.max_speed_rad_s)
+        loop = replace(loop, offset_scale=1.0)  # so that a stop takes the step off first
         offset_scale, self.lag_s, self.offset_doubt = 0.0, None, 0.0
-        if step := probes.step_offset(self.axis, loop, way * step_a, brisk=brisk):
+        if step := probes.step_current(self.axis, loop, way * step_a, brisk=brisk):
             fit = estimates.fit_step(step)
             self.noise_a = max(fit.noise_a, self.scale.amperes_per_count / 2)
-            self.steps.append(
-                (fit.change_a / (way * step_a), fit.lag_s, (step_a / DOUBT_PER_NOISE / self.noise_a) ** 2)
-            )
-            scales, lags_s, weights = zip(*self.steps, strict=True)
-            scale, self.offset_doubt = float(np.average(scales, weights=weights)), sum(weights) ** -0.5
+            share, doubt = fit.change_a / (way * step_a), DOUBT_PER_NOISE * self.noise_a / step_a
+            self.steps.append((share, fit.lag_s, doubt**-2))
+            if abs(share) < 1 - SCALE_TOLERANCE:
+                self._step_target(loop, step_a, doubt, brisk=brisk)
+            shares, lags_s, weights = zip(*self.steps, strict=True)
+            scale, self.offset_doubt = float(np.average(shares, weights=weights)), sum(weights) ** -0.5
             if abs(scale) > LEAST_OFFSET_SCALE:
+                scale /= self.target_share
                 near = (each for each in OFFSET_SCALES if abs(abs(scale) - each) < max(0.1, 2.5 * self.offset_doubt))
                 offset_scale = math.copysign(next(near, scale), scale)
-                self.lag_s = float(np.average(lags_s, weights=weights))
+                self.lag_s = min(float(np.average(lags_s, weights=weights)), LONGEST_LAG_S)
         self.scale = replace(self.scale, offset_scale=offset_scale)
+
+    def _step_target(self, loop: Loop, step_a: float, doubt: float, *, brisk: bool) -> None:
+        """Refuse a current loop so slow that no velocity loop around it keeps to a move."""
+        step_a *= self.axis.roomy_way()
+        if (step := probes.step_current(self.axis, loop, step_a, brisk=brisk, by_offset=False)) is None:
+            return
+        self.target_steps.append((estimates.fit_step(step).change_a / step_a, doubt**-2))
+        shares, weights = zip(*self.target_steps, strict=True)
+        share, doubt = max(float(np.average(shares, weights=weights)), 0.01), sum(weights) ** -0.5
+        self.target_share = share if share + 2 * doubt < 1 - SCALE_TOLERANCE / 2 else 1.0
+        if share + 3 * doubt < -math.expm1(-step.time_s.max() / LONGEST_LAG_S):
+            lag_s = -step.time_s.max() / math.log1p(-share)
+            p, i = (
+                min(round(max(gain, 1) * lag_s / SLOW_CURRENT_S), MAX_GAIN) for gain in probes.current_gains(self.axis)
+            )
+            raise DriveError(
+                f"The current follows its setpoint about {lag_s * 1e3:.0f} ms late, too slowly to control a move. "
+                f"Tune the current loop in the TMCL-IDE, starting from TORQUE_P {p} and TORQUE_I {i}."
+            )
 
     def _confirm_offset(self, gentle_a: float, machine: Machine) -> None:
         """A noisy answer is measured again, harder now that the load is known. A surprising one needs more proof."""
@@ -271,6 +301,17 @@ class _Check:
             notices.append(
                 f"This link streams only {self.timing.rate_hz:.0f} samples a second, which hides resonances and slows "
                 "the guards. A direct UART with a low-latency adapter, or a V3 bridge, gives better tables."
+            )
+        if threshold := self.axis.info.meter_threshold:
+            notices.append(
+                f"Runs raise VELOCITY_METER_SWITCH_THRESHOLD to {threshold}, or each Hall edge would be a spike in "
+                "the speed. Set it so in your firmware too."
+            )
+        loop = self._loop(PiGains(0.0, 0.0), math.inf, 0.0)
+        if (unseen_rad_s := unseen_speed_rad_s(loop, machine)) > self.limits.max_speed_rad_s / 2:
+            notices.append(
+                f"If its encoder fails, this motor can gain {unseen_rad_s / RPM:.0f} rpm before the link shows it, "
+                "and so pass the speed limit. Lower the current limit or OUTPUT_VOLTAGE_LIMIT, or use a faster link."
             )
         if not self.keeps_integral:
             notices.append("This chip clears its integrator whenever the target is written, so runs use kp alone.")

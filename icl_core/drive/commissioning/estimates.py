@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl_core.drive.commissioning.probes import Breakaway, OffsetStep
+from icl_core.drive.commissioning.probes import Breakaway, CurrentStep
 from icl_core.drive.safety.machine import Loop, Machine
 from icl_core.drive.streaming.events import Channel
 from icl_core.drive.streaming.trace import Trace
 from icl_core.signals import Array
 
-LAGS_S = np.geomspace(1e-4, 0.05, 80)
+LAGS_S = np.geomspace(1e-4, 0.5, 110)
 DELAYS_S = np.append(0.0, np.geomspace(5e-4, 0.02, 24))
 WORTH_A_DELAY = 0.7  # of the error without one
 WINDOW_S = 0.08
@@ -20,12 +20,12 @@ MOVING = 0.3  # of the jog's speed
 
 
 class StepFit(NamedTuple):
-    change_a: float
+    change_a: float  # by the end of the step, which a slow current loop has not caught up with
     noise_a: float  # of one reading
     lag_s: float  # the delay and the time constant together
 
 
-def fit_step(step: OffsetStep) -> StepFit:
+def fit_step(step: CurrentStep) -> StepFit:
     after_s = (step.time_s - DELAYS_S[:, None, None]).clip(0)
     shapes = -np.expm1(-after_s / LAGS_S[:, None])  # (delays, lags, samples)
     shapes -= shapes.mean(axis=-1, keepdims=True)
@@ -35,7 +35,7 @@ def fit_step(step: OffsetStep) -> StepFit:
     errors[0] *= WORTH_A_DELAY
     delay, lag = np.unravel_index(errors.argmin(), errors.shape)
     return StepFit(
-        float(changes_a[delay, lag]),
+        float(changes_a[delay, lag] * -np.expm1(-after_s[delay].max() / LAGS_S[lag])),
         math.sqrt(errors[delay, lag] / len(current_a)),
         float(DELAYS_S[delay] + LAGS_S[lag]),
     )
@@ -57,8 +57,8 @@ def fit_gains(trace: Trace, loop: Loop, lag_s: float) -> GainsFit:
     usable = settled & (np.abs(current.values) < 0.97 * loop.current_a)
     if usable.sum() < settled.sum() / 3:
         return GainsFit(math.inf, math.inf)
-    error = bool(loop.chip_gains.p) * (stair - velocity.at(earlier_s))
-    integral = bool(loop.chip_gains.i) * (target.held_integral(earlier_s) - velocity.integral().at(earlier_s))
+    error = bool(loop.gains.kp_a_s_rad) * (stair - velocity.at(earlier_s))
+    integral = bool(loop.gains.ki_a_rad) * (target.held_integral(earlier_s) - velocity.integral().at(earlier_s))
     # The sampled speed does not integrate exactly, so a long run is allowed a drift.
     knots_s = np.linspace(earlier_s[0], earlier_s[-1], 1 + int(np.ptp(earlier_s) / 0.7))
     drifts = [np.interp(earlier_s, knots_s, row) for row in np.eye(len(knots_s))]

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl_core.drive.commissioning.report import LinkTiming
 from icl_core.drive.errors import Refused, RunAborted
-from icl_core.drive.safety.machine import Loop
+from icl_core.drive.safety.machine import CLEAR_MOTION_RAD, PULSE_S, Loop
 from icl_core.drive.tmc9660 import health
 from icl_core.drive.tmc9660.axis import Axis
 from icl_core.drive.tmc9660.parameters import AP, is_set
@@ -17,11 +16,8 @@ from icl_core.drive.tmc9660.ramdebug import StepRecorder
 from icl_core.errors import DriveError
 from icl_core.signals import Array
 
-TIMED_READS, LONGEST_TIMING_S = 200, 1.0
-
-PULSE_S, LONGEST_PULSE_S, PULSE_REST_S = 0.02, 0.5, 0.3
+LONGEST_PULSE_S, PULSE_REST_S = 0.5, 0.3
 FIRST_PULSE, LAST_PULSE, PULSE_GROWTH = 0.015, 0.8, 1.25  # shares of the current limit
-CLEAR_MOTION_RAD = 0.03  # more than friction and cogging give elastically
 LEAST_ROOM_RAD = 0.5
 SETTLED_S, LONGEST_SETTLING_S = 0.12, 8.0
 AGREEMENT, MOST_DOUBTS = 0.25, 3
@@ -42,24 +38,11 @@ class Breakaway(NamedTuple):
     brake_a: float = 0.0
 
 
-class OffsetStep(NamedTuple):
-    """The response to a step of TORQUE_OFFSET at time zero."""
+class CurrentStep(NamedTuple):
+    """The response to a step at time zero."""
 
     time_s: Array
     iq_a: Array
-
-
-def time_link(axis: Axis) -> LinkTiming:
-    """Time back-to-back reads. A stall of this computer counts as jitter, and not against the rate."""
-    sent_s: list[float] = []
-    round_trips_s = []
-    while len(sent_s) < TIMED_READS and (len(sent_s) < 20 or sent_s[-1] - sent_s[0] < LONGEST_TIMING_S):
-        axis.read_speed()
-        sent_s.append(axis.link.sent_s)
-        round_trips_s.append(axis.link.round_trip_s)
-    axis.latency_s = float(np.median(round_trips_s)) / 2
-    spacing_s = np.diff(sent_s)
-    return LinkTiming(1 / float(spacing_s[spacing_s < 1.5 * np.median(spacing_s)].mean()), float(spacing_s.std()))
 
 
 def clear_motion_rad(axis: Axis) -> float:
@@ -162,33 +145,40 @@ def rewrite_clears_integrator(axis: Axis, loop: Loop, target_rad_s: float) -> bo
         return abs(axis.link.get(AP.VELOCITY_PI_INTEGRATOR)) < abs(before) / 3
 
 
-def step_offset(axis: Axis, loop: Loop, step_a: float, *, brisk: bool) -> OffsetStep | None:
-    """Return None if writing TORQUE_OFFSET leaves velocity mode. Polled readings stand in where RAMDebug fails.
+def step_current(axis: Axis, loop: Loop, step_a: float, *, brisk: bool, by_offset: bool = True) -> CurrentStep | None:
+    """Step TORQUE_OFFSET, or else the torque target. Return None if writing the offset leaves velocity mode.
 
-    A `brisk` step is one that accelerates the load.
+    A `brisk` step is one that accelerates the load. Polled readings stand in where RAMDebug fails.
     """
-    link, recorder = axis.link, None
+    link, recorder, stepped = axis.link, None, AP.TORQUE_OFFSET if by_offset else AP.TARGET_TORQUE
     with suppress(Refused):
-        recorder = StepRecorder(axis, step_a, STEP_S)
-    with energized(axis, loop, release_brake=False):
-        link.set(AP.TORQUE_OFFSET, 0)
-        if not is_set(link.get(health.STATUS), health.STATUS.REGULATION_VELOCITY):
-            axis.loop_closed = False
-            return None
+        recorder = StepRecorder(axis, stepped, step_a, STEP_S)
+    with energized(axis, loop if by_offset else None, release_brake=False):
+        if by_offset:
+            link.set(AP.TORQUE_OFFSET, 0)
+            axis.await_mode_change()
+            if not is_set(link.get(health.STATUS), health.STATUS.REGULATION_VELOCITY):
+                health.check_all(axis)
+                axis.loop_closed = False
+                return None
         armed = recorder and recorder.arm()
         polled = [(-1.0, axis.read_current()) for _ in range(4)]
-        with short_heartbeat(axis) if brisk else nullcontext():
-            axis.send_offset(step_a, 1.0)
+        with short_heartbeat(axis) if brisk or not by_offset else nullcontext():
+            axis.send(stepped, 1e3 * step_a)
             start_s, speed_rad_s = link.sent_s, 0.0
             while axis.now_s() < start_s + STEP_S and abs(speed_rad_s) < STEP_SPEED * axis.limits.max_speed_rad_s:
                 current_a = axis.read_current()
                 polled.append((link.sent_s - start_s, current_a))
                 speed_rad_s = axis.watch(0.0)
-            axis.send_offset(0.0, 1.0)
+            axis.send(stepped, 0)
             took_s = link.sent_s - start_s
         complete = recorder and armed and recorder.await_end()
     samples = np.array(polled).T
     with suppress(Refused):
         if recorder and complete:
             samples = np.array(recorder.download(took_s))
-    return OffsetStep(*samples)
+    return CurrentStep(*samples)
+
+
+def current_gains(axis: Axis) -> tuple[int, int]:
+    return axis.link.get(AP.TORQUE_P), axis.link.get(AP.TORQUE_I)

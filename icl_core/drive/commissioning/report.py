@@ -1,19 +1,18 @@
 """What the check found, and whether a pair of gains can run that machine."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from icl_core.drive.commissioning.sweep import SPEED_SHARE, highest_chirp_hz
 from icl_core.drive.errors import GainsUnusable
-from icl_core.drive.safety.machine import Machine
+from icl_core.drive.safety.machine import ASSUMED_LAG_S, Machine
 from icl_core.drive.tmc9660.setup import describe_gains
+from icl_core.drive.tmc9660.timing import LinkTiming
 from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.signals import Limits, PiGains
 
-COMMANDS_PER_TICK = 4
-RATE_SHARE = 0.99  # of what back-to-back reads reach, so that a late tick is caught up on
 SLOWEST_LOOP_RAD_S = 0.5
 WIND_UP_S = 1.0  # how long the integral has to break the rotor free, within a slow half cycle
 LEAST_MARGIN_DEG = 12.0
@@ -21,14 +20,24 @@ STARTING_CROSSOVER_RAD_S = math.tau * 3
 STARTING_PHASE_RAD = 0.3  # the most that the loop's delay may cost at the crossover
 
 
-@dataclass(frozen=True)
-class LinkTiming:
-    commands_per_s: float
-    jitter_s: float  # the standard deviation of the time between commands
+def safe_gains(machine: Machine, limits: Limits) -> PiGains:
+    """A slow loop, made quicker only where friction would otherwise hold the rotor."""
+    against_friction = 4 * machine.coulomb_a / _chirp_speed_rad_s(machine, limits) / machine.inertia_a_s2_rad
+    quickest = STARTING_PHASE_RAD / max(machine.delay_s, ASSUMED_LAG_S)
+    crossover = min(max(STARTING_CROSSOVER_RAD_S, against_friction), quickest)
+    kp = crossover * machine.inertia_a_s2_rad
+    return PiGains(kp, kp * crossover / 5)
 
-    @property
-    def rate_hz(self) -> float:
-        return max(math.floor(RATE_SHARE * self.commands_per_s / COMMANDS_PER_TICK), 1.0)
+
+def would_oscillate(gains: PiGains, machine: Machine) -> bool:
+    s = 1j * np.geomspace(0.01, 1e5, 700)
+    loop = (gains.kp_a_s_rad + gains.ki_a_rad / s) / (machine.inertia_a_s2_rad * s + machine.viscous_a_s_rad)
+    at = np.abs(np.abs(loop) - 1).argmin()
+    return math.degrees(math.pi + np.angle(loop[at]) - s[at].imag * machine.delay_s) < LEAST_MARGIN_DEG
+
+
+def _chirp_speed_rad_s(machine: Machine, limits: Limits) -> float:
+    return SPEED_SHARE * min(limits.max_speed_rad_s, machine.top_speed_rad_s)
 
 
 @dataclass(frozen=True)
@@ -54,12 +63,8 @@ class CheckReport:
 
     @property
     def safe_gains(self) -> PiGains:
-        """A slow loop, made quicker only where friction would otherwise hold the rotor."""
-        machine = self.machine
-        against_friction = 4 * machine.coulomb_a / self._speed_rad_s / machine.inertia_a_s2_rad
-        crossover = min(max(STARTING_CROSSOVER_RAD_S, against_friction), STARTING_PHASE_RAD / machine.delay_s)
-        kp = crossover * machine.inertia_a_s2_rad
-        return PiGains(kp, kp * crossover / 5 * self.keeps_integral)
+        gains = safe_gains(self.machine, self.limits)
+        return replace(gains, ki_a_rad=gains.ki_a_rad * self.keeps_integral)
 
     def require_usable(self, gains: PiGains) -> None:
         if reason := self._why_unusable(gains):
@@ -70,19 +75,13 @@ class CheckReport:
             )
 
     def _why_unusable(self, gains: PiGains) -> str | None:
+        if gains == self.safe_gains:  # the best that this loop's delay allows, however weak
+            return None
         machine, kp, ki = self.machine, gains.kp_a_s_rad, gains.ki_a_rad
         too_slow = kp + math.sqrt(ki * machine.inertia_a_s2_rad) < SLOWEST_LOOP_RAD_S * machine.inertia_a_s2_rad
-        if too_slow or (kp + ki * WIND_UP_S) * self._speed_rad_s < 2 * machine.coulomb_a:
+        if too_slow or (kp + ki * WIND_UP_S) * _chirp_speed_rad_s(machine, self.limits) < 2 * machine.coulomb_a:
             return "are too weak to move this load"
-        s = 1j * np.geomspace(0.01, 1e5, 700)
-        loop = (kp + ki / s) / (machine.inertia_a_s2_rad * s + machine.viscous_a_s_rad)
-        at = np.abs(np.log(np.abs(loop))).argmin()
-        margin_rad = math.pi + np.angle(loop[at]) - s[at].imag * machine.delay_s
-        return "would make this load oscillate" if math.degrees(margin_rad) < LEAST_MARGIN_DEG else None
-
-    @property
-    def _speed_rad_s(self) -> float:
-        return SPEED_SHARE * min(self.limits.max_speed_rad_s, self.machine.top_speed_rad_s)
+        return "would make this load oscillate" if would_oscillate(gains, machine) else None
 
     def rows(self) -> list[tuple[str, str]]:
         timing, machine, lag_s = self.timing, self.machine, self.current_lag_s

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from icl_core.drive.safety.machine import Loop, Machine
-from icl_core.drive.safety.plan import plan_move, travel_margin_rad
+from icl_core.drive.safety.plan import fastest_rad_s, plan_move, travel_margin_rad
 from icl_core.errors import InputError
 from icl_core.signals import Array, FeedforwardTable, Limits, Profile
 from icl_core.signals.chirp import ChirpOptions, chirp
@@ -51,9 +51,7 @@ def _allowed(frequency_hz: Array, loop: Loop, machine: Machine, limits: Limits) 
     following = np.abs(controller / (load + controller * np.exp(-s * machine.delay_s)))
 
     speed_rad_s = np.full(len(s), SPEED_SHARE * min(limits.max_speed_rad_s, machine.top_speed_rad_s))
-    if machine.can_run_away:  # leave what full current adds until the next reading has been acted on
-        gained_rad_s = loop.current_a / machine.inertia_a_s2_rad * (1.25 / loop.rate_hz + machine.delay_s)
-        speed_rad_s = np.minimum(speed_rad_s, max(limits.max_speed_rad_s - gained_rad_s, limits.max_speed_rad_s / 2))
+    speed_rad_s = np.minimum(speed_rad_s, fastest_rad_s(loop, machine, limits))
     if limits.travel_rad:
         room_rad = TRAVEL_SHARE * (np.ptp(limits.travel_rad) / 2 - travel_margin_rad(limits))
         speeds = np.linspace(0, speed_rad_s[0], 200)

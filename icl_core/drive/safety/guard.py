@@ -3,10 +3,9 @@
 import math
 from collections import deque
 
-from icl_core.drive.commissioning.probes import CLEAR_MOTION_RAD, PULSE_S
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.safety.machine import STALE_S, Follower, Loop
-from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.safety.machine import CLEAR_MOTION_RAD, PULSE_S, STALE_S, Follower, Loop
+from icl_core.drive.safety.motor import Motor
 
 MEMORY_S = 0.25  # the speed may be anything that the target or the model's speed was this recently
 TOLERANCE = 0.25  # this and the other shares are of the run's size
@@ -17,11 +16,15 @@ DRIFT_S, MODEL_STEP_S = 0.05, 0.01
 SWING, SWINGS, SWINGS_WITHIN_S = 0.12, 6, 1.2
 CURRENT_SWING = 0.7  # of the current limit
 SATURATED_S = 1.0
+FORESIGHT_S = 0.25  # for a motor that gains speed against its current
 
 STALLED = "The motor stalled: it does not turn although current flows. Check for a jam, a hard stop or a dead sensor."
 REVERSED = "The speed reads against the command. Check for a reversed sensor, or a rebound from a hard stop."
 NEAR_THE_END = "The axis came too near the end of its travel. Make the move shorter or slower."
 RAN_AWAY = "The motor ran away from its target. Check the sensor and the gains."
+AGAINST_CURRENT = (
+    "The motor gains speed against its current. Check the encoder's wiring, and reset the chip to align it."
+)
 OSCILLATING = "The velocity loop oscillates. Lower its gains."
 
 
@@ -52,7 +55,7 @@ class Swings:
 class TravelGuard:
     """Enough for a run whose current limit keeps the load from going anywhere."""
 
-    def __init__(self, axis: Axis) -> None:
+    def __init__(self, axis: Motor) -> None:
         self._axis = axis
 
     def on_setpoints(self, time_s: float, target_rad_s: float, feedforward_a: float) -> None: ...
@@ -67,7 +70,7 @@ class TravelGuard:
 
 
 class Guard(TravelGuard):
-    def __init__(self, axis: Axis, loop: Loop) -> None:
+    def __init__(self, axis: Motor, loop: Loop) -> None:
         super().__init__(axis)
         self._loop, self._machine, start_s = loop, loop.machine, -1 / loop.rate_hz
         self._model = loop.machine and Follower(loop, loop.machine)
@@ -93,6 +96,7 @@ class Guard(TravelGuard):
         self._speed_swings, self._model_swings = Swings(swing_rad_s), Swings(0.08 * size)
         self._current_swings = Swings(CURRENT_SWING * loop.current_a)
         self._position_rad, self._counted_rad, self._doubt_rad = axis.position_rad, 0.0, 0.0
+        self._pushing_a, self._obeyed = 0.0, (start_s, 0.0)  # the time and speed when it last did as its current asks
 
     def on_setpoints(self, time_s: float, target_rad_s: float, feedforward_a: float) -> None:
         self._advance_model(time_s)
@@ -103,8 +107,10 @@ class Guard(TravelGuard):
         unseen_rad_s = self._loop.speed_rad_s * min(dt_s * self._loop.rate_hz / 8, 2)  # between two readings
         self._doubt_rad += (0.3 * abs(speed_rad_s) + abs(speed_rad_s - self._speed_rad_s) + unseen_rad_s) * dt_s
         self._counted_rad += speed_rad_s * dt_s
-        self._speed_rad_s = speed_rad_s
         self._advance_model(time_s)
+        if self._model:
+            self._check_torque_sign(time_s, speed_rad_s, self._model)
+        self._speed_rad_s = speed_rad_s
         self._check_following(time_s, speed_rad_s)
         self._check_travel(dt_s, speed_rad_s)
         if self._model:
@@ -120,7 +126,7 @@ class Guard(TravelGuard):
         if not stuck or abs(current_a) < 0.95 * self._loop.current_a:
             self._saturated_since_s = math.inf
         self._saturated_since_s = min(self._saturated_since_s, time_s)
-        pushing_a = current_a - self._loop.holding_a
+        self._pushing_a = pushing_a = current_a - self._loop.holding_a
         surplus_a = math.copysign(max(abs(pushing_a) - self._breakaway_a, 0.0), pushing_a)
         self._impulse_a_s = self._impulse_a_s + surplus_a * min(dt_s, 2 / self._loop.rate_hz, 0.02) if stuck else 0.0
         if abs(self._impulse_a_s) > self._stalled_a_s or time_s - self._saturated_since_s > SATURATED_S:
@@ -132,7 +138,7 @@ class Guard(TravelGuard):
         uncounted_s = 0.03 + max(time_s - self._speed_s, 1 / self._loop.rate_hz)
         allowed_rad = self._doubt_rad + 3 * self._axis.count_rad + self._loop.speed_rad_s * uncounted_s
         self._position_rad, self._counted_rad, self._doubt_rad = position_rad, 0.0, 0.0
-        if abs(mismatch_rad) > allowed_rad and not self._axis.info.has_one_sensor:
+        if abs(mismatch_rad) > allowed_rad and not self._axis.has_one_sensor:
             raise RunAborted("The position and the speed disagree. Check the sensors and their counts.", "sensor")
 
     def _advance_model(self, time_s: float) -> None:
@@ -178,11 +184,11 @@ class Guard(TravelGuard):
         if abs(speed_rad_s) > self._still_rad_s:
             self._moved_s, self._moved_at_rad = time_s, model.position_rad
         should_move = min(abs(model.speed_rad_s), abs(self._setpoints[0])) > self._slack_rad_s
-        unseen_rad = 3 * self._axis.count_rad * self._axis.info.has_one_sensor  # Hall sensors need a few edges
+        unseen_rad = 3 * self._axis.count_rad * self._axis.has_one_sensor  # Hall sensors need a few edges
         is_overdue = time_s - self._moved_s > STANDSTILL_S and abs(model.position_rad - self._moved_at_rad) > unseen_rad
         if speed_rad_s:
             self._model_swings.peaks.clear()
-        if self._axis.count_rad < CLEAR_MOTION_RAD or not self._axis.info.has_one_sensor:
+        if self._axis.count_rad < CLEAR_MOTION_RAD or not self._axis.has_one_sensor:
             self._model_swings.add(time_s, model.speed_rad_s)
         if (should_move and is_overdue) or len(self._model_swings.peaks) > 3:  # a stuck rotor would have twitched
             raise RunAborted(STALLED, "stall")
@@ -194,6 +200,20 @@ class Guard(TravelGuard):
         if escapes and abs(deviation_rad_s) > self._slack_rad_s and growth_rad_s * deviation_rad_s > 0:
             is_still = abs(speed_rad_s) < self._slack_rad_s / 4
             raise RunAborted(STALLED, "stall") if is_still else RunAborted(RAN_AWAY, "runaway")
+
+    def _check_torque_sign(self, time_s: float, speed_rad_s: float, model: Follower) -> None:
+        """Lost encoder counts can reverse the torque. A target may chase the speed, and hide that."""
+        ahead_rad_s = math.copysign(1.0, speed_rad_s) * (speed_rad_s - model.speed_rad_s)
+        gains = abs(speed_rad_s) > abs(self._speed_rad_s) and ahead_rad_s > SWING * self._loop.speed_rad_s
+        if self._pushing_a * speed_rad_s >= 0 or not gains:
+            self._obeyed = (time_s, abs(speed_rad_s))
+            return
+        for_s, gained_rad_s = time_s - self._obeyed[0], abs(speed_rad_s) - self._obeyed[1]
+        if (
+            for_s > PATIENCE_S
+            and abs(speed_rad_s) + gained_rad_s * FORESIGHT_S / for_s > self._axis.limits.max_speed_rad_s
+        ):
+            raise RunAborted(AGAINST_CURRENT, "runaway")
 
     def _check_travel(self, dt_s: float, speed_rad_s: float) -> None:
         travel_rad = self._axis.limits.travel_rad

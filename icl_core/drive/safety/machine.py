@@ -3,13 +3,15 @@
 import math
 from dataclasses import dataclass
 
-from icl_core.drive.tmc9660.units import ChipGains
 from icl_core.signals import PiGains
 
 HEARTBEAT_S = 0.397  # an odd figure, by which a chip that has not been reset since is recognised
 SHORT_HEARTBEAT_S = 0.097  # while the torque is not under closed-loop control
 PATIENT_HEARTBEAT_S = 0.197  # in its place, on a computer that has been seen to stall
 STALE_S = 0.45  # how long a setpoint can outlive the link: the heartbeat, and the tick that sent it
+CLEAR_MOTION_RAD = 0.03  # more than friction and cogging give elastically
+PULSE_S = 0.02  # of torque, which is enough to show that a rotor can move
+ASSUMED_LAG_S = 1e-3  # of the current, until it is measured
 FRICTION_TRUST = 0.7  # friction falls as a machine warms up, and the inertia is only an estimate
 
 
@@ -22,6 +24,7 @@ class Machine:
     top_speed_rad_s: float = math.inf  # where the back-EMF reaches the supply
     delay_s: float = 0.0  # around the velocity loop
     can_run_away: bool = False  # the speed has a sensor of its own, so commutation outlives its failure
+    start_shift_rad: float = 0.0  # how far every switch-on may move it, on a drive that aligns its encoder each time
 
     def friction_a(self, speed_rad_s: float) -> float:
         return self.coulomb_a + self.viscous_a_s_rad * abs(speed_rad_s)
@@ -34,6 +37,11 @@ class Machine:
         """How far the axis runs on if the link is lost at this speed; signed like the speed."""
         return speed_rad_s * (STALE_S + abs(speed_rad_s) / (2 * self.coasting_rad_s2(speed_rad_s)))
 
+    def speed_for_rad_s(self, reserve_rad: float) -> float:
+        """A speed that needs no more room than this."""
+        slowing = self.coasting_rad_s2(0.0)
+        return slowing * (math.sqrt(STALE_S**2 + 2 * max(reserve_rad, 0.0) / slowing) - STALE_S)
+
 
 @dataclass(frozen=True)
 class Loop:
@@ -41,12 +49,13 @@ class Loop:
 
     rate_hz: float
     gains: PiGains
-    chip_gains: ChipGains
-    current_a: float  # MAX_TORQUE
+    chip_gains: tuple[int, ...]  # the same as the drive holds them, which nothing here looks into
+    current_a: float  # the limit that the drive is given
     speed_rad_s: float  # the size of the run, which the guards' tolerances follow
     machine: Machine | None = None  # None until it has been measured
     holding_a: float = 0.0  # the weight of a load that can fall
-    offset_scale: float = 0.0  # as in ChipScale; at 0, TORQUE_OFFSET is left alone
+    offset_scale: float = 0.0  # the current for each ampere of the drive's feedforward input; 0 leaves that alone
+    most_feedforward_a: float = math.inf  # that the input can give
     breakaway_a: float = math.inf  # what is known to move the rotor, while there is no `machine`
 
 

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from icl_core.drive.safety.machine import Follower, Loop, Machine
-from icl_core.drive.tmc9660.units import MAX_OFFSET_A
 from icl_core.errors import InputError
 from icl_core.signals import Array, FeedforwardTable, Limits
 from icl_core.signals.units import RPM
@@ -14,8 +14,12 @@ from icl_core.signals.units import RPM
 LONGEST_MOVE_S = 3600.0
 SETTLE_S = 0.3  # at rest, while the feedforward goes to or from the table's resting value
 SETTLE_IN_MOTION_S = 1.0
-SPEED_SHARE = 0.98  # of the limit; the rest is for ripple and noise
+SPEED_SHARE = 0.98  # of the limit, for the speed that a lost link could leave
+FASTEST_SHARE = 0.95  # of the limit, for the move itself; the rest is for ripple and noise
+BLIND_TICKS = 1.25  # from a sensor's failure until the next reading has been acted on
+START_SLACK = 3.0  # in margins of the travel, for what the preview cannot foresee
 TRAVEL_MARGIN = 0.03  # of the whole travel, at each end
+CLIPPED_SHARE = 0.7  # of the travel that a move leaves spare, which its feedforward may use up
 APPROACH_SHARE = 0.3  # of the current limit, for getting up to a table's first speed
 
 
@@ -47,14 +51,38 @@ class Move:
     feedforward_a: Array  # at each of the table's ticks, after clipping
     clipping: str | None  # a sentence for the user, if any was needed
     start_range_rad: tuple[float, float]  # where the axis may stand at the start
+    stated_start_rad: float | None  # where it has to, for a table that states its positions
+
+    def start_from(self, position_rad: float, limits: Limits) -> float:
+        """Where the axis is, if the move fits easily from there, and otherwise as near the origin as it does."""
+        if self.stated_start_rad is not None:
+            return self.stated_start_rad
+        low_rad, high_rad = self.start_range_rad
+        slack_rad = min(START_SLACK * travel_margin_rad(limits), (high_rad - low_rad) / 2)
+        if low_rad + 0.9 * slack_rad <= position_rad <= high_rad - 0.9 * slack_rad:
+            return position_rad
+        return min(max(0.0, low_rad + slack_rad), high_rad - slack_rad)
+
+
+def unseen_speed_rad_s(loop: Loop, machine: Machine) -> float:
+    """What full current adds before a guard can know that the speed's sensor has failed."""
+    blind_s = BLIND_TICKS / loop.rate_hz + machine.delay_s
+    return loop.current_a / machine.inertia_a_s2_rad * blind_s if machine.can_run_away else 0.0
+
+
+def fastest_rad_s(loop: Loop, machine: Machine, limits: Limits) -> float:
+    """For any move. A rotor so light that no useful speed leaves it that room is kept to half its limit."""
+    limit_rad_s = limits.max_speed_rad_s
+    return min(max(limit_rad_s - unseen_speed_rad_s(loop, machine), limit_rad_s / 2), FASTEST_SHARE * limit_rad_s)
 
 
 def plan_move(table: FeedforwardTable, loop: Loop, machine: Machine, limits: Limits) -> Move:
     """Add a settled start and a way back to rest, and refuse what does not fit."""
     _check_table(table, limits)
+    _check_speed(float(np.abs(table.velocity_rad_s).max()), loop, machine, limits)
     time_s = np.arange(math.ceil(table.duration_s * loop.rate_hz - 1e-6) + 1) / loop.rate_hz
     target = _tick_means(table, table.velocity_rad_s, time_s, loop.rate_hz)
-    most_a = min(loop.current_a, MAX_OFFSET_A * abs(loop.offset_scale or 1.0))
+    most_a = min(loop.current_a, loop.most_feedforward_a)
     wanted_a = _tick_means(table, table.iq_a.clip(-10 * most_a, 10 * most_a), time_s, loop.rate_hz)
     clipped_a = wanted_a.clip(-most_a, most_a)
 
@@ -69,17 +97,26 @@ def plan_move(table: FeedforwardTable, loop: Loop, machine: Machine, limits: Lim
     lead_in = _approach(target[0], sent_a[0] if rests or target[0] else loop.holding_a, loop, machine)
     lead_out = _approach(target[-1], sent_a[-1] if target[-1] else loop.holding_a, loop, machine, hold=False)[:, ::-1]
     targets, currents = np.concatenate([lead_in, [target, sent_a], lead_out], axis=1).tolist()
-    plan = Plan(loop.rate_hz, targets, currents)
-    start_range_rad = _fit_travel(*_preview(plan, loop, machine, limits), limits)
+    first, start_rad = lead_in.shape[1], None
+    if table.stated_position_rad is not None:
+        start_rad = float(table.stated_position_rad[0] - lead_in[0].sum() / loop.rate_hz)
 
-    first = lead_in.shape[1]
+    plan, cut_for = Plan(loop.rate_hz, targets, list(currents)), "speed limit"
+    reach = _preview(plan, loop, machine, limits)
+    if spare_rad := _spare_travel(reach, start_rad, machine, limits):
+        plan, cut_for = Plan(loop.rate_hz, targets, currents), "travel"
+        reach = _preview(plan, loop, machine, limits, spare_rad)
+    start_range_rad = _fit_travel(reach.stale_rad, machine, limits)
+    if start_rad is not None:
+        _check_start(start_rad, start_range_rad, machine, limits)
+
     played_a = np.array(plan.feedforward_a[first : first + len(target)])
     slowed = np.abs(played_a - sent_a) > 1e-3
     limited = np.abs(sent_a + absorbed_a - wanted_a) > 1e-3
-    reasons = {f"at {most_a:.3g} A": limited, "for the speed limit, in case the link is lost,": slowed}
+    reasons = {f"at {most_a:.3g} A": limited, f"for the {cut_for}, in case the link is lost,": slowed}
     parts = [f"{reason} in {rows.sum()} of {len(rows)} rows" for reason, rows in reasons.items() if rows.any()]
     clipping = f"The feedforward is clipped {', and '.join(parts)}." if parts else None
-    return Move(plan, first / loop.rate_hz, played_a + absorbed_a, clipping, start_range_rad)
+    return Move(plan, first / loop.rate_hz, played_a + absorbed_a, clipping, start_range_rad, start_rad)
 
 
 def _check_table(table: FeedforwardTable, limits: Limits) -> None:
@@ -90,6 +127,30 @@ def _check_table(table: FeedforwardTable, limits: Limits) -> None:
     if (peak_rad_s := np.abs(table.velocity_rad_s).max()) > limits.max_speed_rad_s * (1 + 1e-9):
         raise InputError(
             f"The move reaches {peak_rad_s / RPM:.4g} rpm, and the limit is {limits.max_speed_rad_s / RPM:.4g} rpm."
+        )
+
+
+def _check_speed(peak_rad_s: float, loop: Loop, machine: Machine, limits: Limits) -> None:
+    if peak_rad_s > (most_rad_s := fastest_rad_s(loop, machine, limits)) * (1 + 1e-9):
+        is_usual = most_rad_s == FASTEST_SHARE * limits.max_speed_rad_s
+        cause = "ripple and noise" if is_usual else "a failed sensor, which this link would show too late"
+        raise InputError(
+            f"The move reaches {peak_rad_s / RPM:.4g} rpm, which leaves no room under the limit for {cause}. "
+            f"Keep it to {most_rad_s / RPM:.4g} rpm."
+        )
+
+
+def _check_start(start_rad: float, range_rad: tuple[float, float], machine: Machine, limits: Limits) -> None:
+    if machine.start_shift_rad:
+        raise InputError(
+            "This drive aligns its encoder at every switch-on, which moves the axis off the start that the move "
+            "states. Leave the move's positions out, or start the encoder from Hall sensors."
+        )
+    if not range_rad[0] <= start_rad <= range_rad[1]:
+        start, low, high = (describe_distance(each, limits) for each in (start_rad, *range_rad))
+        raise InputError(
+            f"The move starts at {start}, and has room to stop within the travel only from {low} to {high}. "
+            "Change its start, or make it shorter or slower."
         )
 
 
@@ -113,46 +174,71 @@ def _approach(speed_rad_s: float, current_a: float, loop: Loop, machine: Machine
     return np.array([share * speed_rad_s, loop.holding_a + share * (current_a - loop.holding_a)])
 
 
-def _preview(plan: Plan, loop: Loop, machine: Machine, limits: Limits) -> tuple[float, float]:
-    """How far the move can reach each way, should the link be lost at its worst moment.
+class _Reach(NamedTuple):
+    """Each way from the start, with room to stop should the link be lost at the worst moment."""
 
-    Feedforward that would then drive the motor past the speed limit is cut back in the plan.
-    """
+    own_rad: tuple[float, float]  # were the move followed exactly
+    stale_rad: tuple[float, float]  # at the speed that the last feedforward would then lead to
+
+
+def _preview(
+    plan: Plan, loop: Loop, machine: Machine, limits: Limits, spare_rad: tuple[float, float] | None = None
+) -> _Reach:
+    """Feedforward that would drive the motor past the speed limit or the spare travel is cut back in the plan."""
     model, most_rad_s = Follower(loop, machine), SPEED_SHARE * limits.max_speed_rad_s
-    low_rad = high_rad = 0.0
+    own_rad, stale_rad, asked_rad = [0.0], [0.0], 0.0
     for row, (target, current_a) in enumerate(zip(plan.target_rad_s, plan.feedforward_a, strict=True)):
         stale_rad_s = model.stale_speed_rad_s(target, current_a)
-        if abs(stale_rad_s) > most_rad_s:
-            sign = math.copysign(1.0, stale_rad_s)
-            cut_a = min(model.feedforward_for(abs(stale_rad_s) - most_rad_s), sign * (current_a - loop.holding_a))
+        sign, allowed_rad_s = math.copysign(1.0, stale_rad_s), most_rad_s
+        if spare_rad:
+            ahead_rad = sign * (model.position_rad - asked_rad - machine.reserve_rad(target))
+            allowed_rad_s = min(allowed_rad_s, machine.speed_for_rad_s(CLIPPED_SHARE * spare_rad[sign > 0] - ahead_rad))
+        if abs(stale_rad_s) > allowed_rad_s:
+            cut_a = min(model.feedforward_for(abs(stale_rad_s) - allowed_rad_s), sign * (current_a - loop.holding_a))
             current_a = plan.feedforward_a[row] = current_a - sign * max(cut_a, 0.0)
             stale_rad_s = model.stale_speed_rad_s(target, current_a)
         model.step(1 / plan.rate_hz, target, current_a)
-        if max(abs(model.speed_rad_s), SPEED_SHARE * abs(stale_rad_s)) > limits.max_speed_rad_s:
+        if abs(model.speed_rad_s) > most_rad_s or SPEED_SHARE * abs(stale_rad_s) > limits.max_speed_rad_s:
             raise InputError(
                 f"With these gains the motor could overshoot its limit of {limits.max_speed_rad_s / RPM:.4g} rpm. "
                 "Make the move slower or gentler."
             )
         if limits.travel_rad:
-            high_rad = max(high_rad, model.position_rad + machine.reserve_rad(max(model.speed_rad_s, stale_rad_s, 0.0)))
-            low_rad = min(low_rad, model.position_rad + machine.reserve_rad(min(model.speed_rad_s, stale_rad_s, 0.0)))
-    return low_rad, high_rad
+            asked_rad += target / plan.rate_hz
+            own_rad.append(asked_rad + machine.reserve_rad(target))
+            stale_rad += [model.position_rad + machine.reserve_rad(speed) for speed in (model.speed_rad_s, stale_rad_s)]
+    return _Reach((min(own_rad), max(own_rad)), (min(stale_rad), max(stale_rad)))
+
+
+def _spare_travel(
+    reach: _Reach, start_rad: float | None, machine: Machine, limits: Limits
+) -> tuple[float, float] | None:
+    """Each way, if only its feedforward keeps a move from fitting, as on a short axis with much friction."""
+    lowest, highest = _start_range(reach.stale_rad, machine, limits)
+    if lowest <= (highest if start_rad is None else start_rad) <= highest:
+        return None
+    lowest, highest = _start_range(reach.own_rad, machine, limits)
+    start_rad = (lowest + highest) / 2 if start_rad is None else start_rad
+    return (start_rad - lowest, highest - start_rad) if lowest <= start_rad <= highest else None
 
 
 def travel_margin_rad(limits: Limits) -> float:
     return TRAVEL_MARGIN * (limits.travel_rad[1] - limits.travel_rad[0]) if limits.travel_rad else 0.0
 
 
-def _fit_travel(low_rad: float, high_rad: float, limits: Limits) -> tuple[float, float]:
-    if limits.travel_rad is None:
-        return -math.inf, math.inf
-    margin_rad = travel_margin_rad(limits)
-    lowest, highest = limits.travel_rad[0] + margin_rad - low_rad, limits.travel_rad[1] - margin_rad - high_rad
-    if lowest > highest:
+def _start_range(reach_rad: tuple[float, float], machine: Machine, limits: Limits) -> tuple[float, float]:
+    low_rad, high_rad = limits.travel_rad or (-math.inf, math.inf)
+    margin_rad = travel_margin_rad(limits) + machine.start_shift_rad
+    return low_rad + margin_rad - reach_rad[0], high_rad - margin_rad - reach_rad[1]
+
+
+def _fit_travel(reach_rad: tuple[float, float], machine: Machine, limits: Limits) -> tuple[float, float]:
+    lowest, highest = _start_range(reach_rad, machine, limits)
+    if limits.travel_rad and lowest > highest:
+        travel_rad = limits.travel_rad[1] - limits.travel_rad[0]
         raise InputError(
-            f"The move needs {describe_distance(high_rad - low_rad + 2 * margin_rad, limits)}, with room to stop "
-            f"should the link be lost, and the travel is {describe_distance(np.ptp(limits.travel_rad), limits)}. "
-            "Make it shorter or slower."
+            f"The move needs {describe_distance(travel_rad + lowest - highest, limits)}, with room to stop should the "
+            f"link be lost, and the travel is {describe_distance(travel_rad, limits)}. Make it shorter or slower."
         )
     return lowest, highest
 

@@ -5,22 +5,32 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Concatenate, ParamSpec, TypeVar
 
-from icl_core.drive.commissioning.probes import time_link
-from icl_core.drive.errors import LinkError, NotConnected, Refused, RunAborted
+from icl_core.drive.errors import Frame, LinkError, NotConnected, Refused, RunAborted
 from icl_core.drive.safety.machine import Loop, Machine
 from icl_core.drive.safety.plan import Plan
-from icl_core.drive.safety.stop import switch_off
-from icl_core.drive.streaming.events import Watcher
 from icl_core.drive.streaming.homing import Homing
 from icl_core.drive.streaming.stream import Stream
-from icl_core.drive.tmc9660 import health, power
+from icl_core.drive.tmc9660.alignment import SPI_SETTINGS
 from icl_core.drive.tmc9660.axis import Axis
-from icl_core.drive.tmc9660.link import Clock, Frame, Link, Port
-from icl_core.drive.tmc9660.parameters import AP, GAINS, GP, OFF, OPEN_LOOP_MODES, Opcode
+from icl_core.drive.tmc9660.health import (
+    ERRORS,
+    OUR_HEARTBEATS_MS,
+    RESET,
+    check_errors,
+    check_gate_driver,
+    check_not_reset,
+    clear_alarms,
+)
+from icl_core.drive.tmc9660.link import Clock, Link, Port
+from icl_core.drive.tmc9660.parameters import AP, GAINS, GP, OFF, OPEN_LOOP_MODES, Opcode, is_set
 from icl_core.drive.tmc9660.ports import IN_BOOTLOADER, identify
+from icl_core.drive.tmc9660.power import energized, take_over
 from icl_core.drive.tmc9660.readback import corrections, read_info
-from icl_core.drive.tmc9660.settings import Settings
-from icl_core.drive.tmc9660.setup import Setup
+from icl_core.drive.tmc9660.settings import Journal, Settings
+from icl_core.drive.tmc9660.setup import DriveInfo, Setup
+from icl_core.drive.tmc9660.status import Watcher
+from icl_core.drive.tmc9660.stopping import switch_off
+from icl_core.drive.tmc9660.timing import time_link
 from icl_core.errors import DriveError
 from icl_core.signals import Limits
 
@@ -29,22 +39,35 @@ T = TypeVar("T")
 
 FOUND_TURNING_RAD_S = 1.0
 FOUND_STOP_S = 3.0
-SCRIPT_RUNNING = 1
+START_TOLERANCE_RAD, START_ATTEMPTS = 0.05, 4
 
 
 def play(axis: Axis, loop: Loop, plan: Plan) -> None:
-    with power.energized(axis, loop):
+    with energized(axis, loop):
         Stream(axis, loop, axis.watcher.emit).run(plan.at)
 
 
 def go_to(axis: Axis, loop: Loop, machine: Machine, goal_rad: float, tolerance_rad: float) -> None:
     if abs(axis.read_position() - goal_rad) > tolerance_rad:
-        with power.energized(axis, loop):
+        with energized(axis, loop):
             Stream(axis, loop, lambda _: None).run(Homing(axis, loop, machine, goal_rad, tolerance_rad).at)
 
 
+def go_to_start(axis: Axis, loop: Loop, machine: Machine, start_rad: float) -> None:
+    """To the position that a move states, or not at all: its table would be for another stretch of the axis."""
+    tolerance_rad = max(START_TOLERANCE_RAD, 2 * axis.count_rad)
+    for _ in range(START_ATTEMPTS):
+        go_to(axis, loop, machine, start_rad, tolerance_rad)
+        if abs(off_rad := axis.read_position() - start_rad) <= 2 * tolerance_rad:
+            return
+    raise DriveError(
+        f"The axis stops {abs(off_rad):.2g} rad from the start that the move states, so the move was not run. "
+        "Check for a jam, or leave the move's positions out."
+    )
+
+
 class Driver:
-    def __init__(self, port: Port, clock: Clock, watcher: Watcher, name: str, journal_key: str | None = None) -> None:
+    def __init__(self, port: Port, clock: Clock, watcher: Watcher, name: str, journal: Journal | None = None) -> None:
         """Find the chip and read its set-up. A motor that stands under power stays so, as it may hold a load."""
         self._link = link = Link(port, clock)
         self._name, self._watcher = name, watcher
@@ -52,13 +75,13 @@ class Driver:
             self._identity = identify(link, name)
         except DriveError as error:
             raise NotConnected(str(error), self.frames()) from None
-        self._settings = Settings(link, journal_key)
+        self._settings = Settings(link, journal or Journal())
         self._stated: Setup | None = None
         self._taken_over = False
         self._found_mode = link.get(AP.COMMUTATION_MODE)
         self._notes: list[str] = []
         self._axis = Axis(link, self._settings, watcher, read_info(link, name, self._identity, self._found_mode, None))
-        crashed = link.get(GP.HEARTBEAT_MONITORING_TIMEOUT) in health.OUR_HEARTBEATS_MS
+        crashed = link.get(GP.HEARTBEAT_MONITORING_TIMEOUT) in OUR_HEARTBEATS_MS
         if self._found_mode != OFF:
             self._axis.publish(motor_live=True)
             turning = abs(self._axis.read_speed()) > FOUND_TURNING_RAD_S
@@ -73,9 +96,15 @@ class Driver:
             self._settings.restore()
             self._notes.append("Settings that an interrupted run had left on the chip have been put back.")
         self._settings.forget()
+        if not is_set(link.get(ERRORS), ERRORS.TMCL_SCRIPT_ERROR):
+            self._notes.append("The chip may hold a script. Any run stops it, until the next reset.")
         self._report_old_alarms()
         self._read_info()
         watcher.emit(time_link(self._axis))
+
+    @property
+    def info(self) -> DriveInfo:
+        return self._axis.info
 
     def _read_info(self) -> None:
         info = read_info(self._link, self._name, self._identity, self._found_mode, self._stated)
@@ -85,8 +114,8 @@ class Driver:
 
     def _report_old_alarms(self) -> None:
         try:
-            health.check_errors(self._axis)
-            health.check_gate_driver(self._axis)
+            check_errors(self._axis)
+            check_gate_driver(self._axis)
         except RunAborted as alarm:
             if alarm.fault not in ("sensor", "link"):  # the Hall error is set at every boot
                 self._notes.append(f"An alarm from before connecting is latched: {alarm}")
@@ -98,10 +127,11 @@ class Driver:
             return
         link.motor_live = True
         try:
-            axis.brake_released = bool(link.get(AP.RELEASE_BRAKE))
+            axis.brake_released = bool(link.get_optional(AP.RELEASE_BRAKE))
             found_rad_s, deadline_s = abs(axis.read_speed()), axis.now_s() + FOUND_STOP_S
             if found_rad_s > FOUND_TURNING_RAD_S:
-                link.set(AP.TARGET_VELOCITY, 0)
+                with suppress(Refused):  # it has gone off meanwhile, or its coils are shorted
+                    link.set(AP.TARGET_VELOCITY, 0)
                 while FOUND_TURNING_RAD_S < abs(axis.read_speed()) < 1.2 * found_rad_s and axis.now_s() < deadline_s:
                     axis.sleep(0.005)
         finally:
@@ -113,12 +143,12 @@ class Driver:
     def apply_setup(self, setup: Setup) -> None:
         self._take_over()
         before = self._axis.info.scale
-        self._settings.restore(GAINS)
+        self._settings.restore((*GAINS, *SPI_SETTINGS, AP.VELOCITY_METER_SWITCH_THRESHOLD))  # they follow the set-up
         self._settings.change(corrections(self._link, setup))
         self._stated = setup
         self._read_info()
         after = self._axis.info.scale
-        self._settings.change({AP.POSITION_SENSOR_SELECTION: after.position_sensor})
+        take_over(self._axis)
         if (before.position_sensor, before.position_per_turn) != (after.position_sensor, after.position_per_turn):
             self._axis.lose_origin()
 
@@ -176,25 +206,23 @@ class Driver:
                 raise LinkError
         if self._taken_over:
             try:
-                health.check_not_reset(self._axis)
+                check_not_reset(self._axis)
             except RunAborted as aborted:
                 if aborted.fault == "reset":
                     self._after_reset()
                 raise
             return
         limits, is_live = self._axis.stated_limits, link.get(AP.COMMUTATION_MODE) != OFF
-        if is_live and limits and limits.load_can_fall and not link.get(AP.RELEASE_BRAKE):
+        if is_live and limits and limits.load_can_fall and not link.get_optional(AP.RELEASE_BRAKE):
             raise DriveError("The motor is live and may be all that holds the load. Secure the load, and switch off.")
         with suppress(Refused):  # without script memory there is no script
-            if link.ask(Opcode.SCRIPT_STATUS) & 0xFF == SCRIPT_RUNNING:
-                self._watcher.emit("The chip's script has been stopped. It runs again after the next reset.")
             link.ask(Opcode.STOP_SCRIPT)
         self.stop_found_motor()
         if self._axis.status.resets:
             if self._stated:
                 self._settings.change(corrections(link, self._stated))
             self._read_info()
-        power.take_over(self._axis)
+        take_over(self._axis)
         self._taken_over = True
 
     def _after_reset(self) -> None:
@@ -202,7 +230,7 @@ class Driver:
             self._taken_over = False
             self._settings.forget()
             self._axis.lose_origin()
-            self._axis.publish(resets=self._axis.status.resets + 1, fault=health.RESET)
+            self._axis.publish(resets=self._axis.status.resets + 1, fault=RESET)
 
     def poll(self) -> None:
         """Refresh the status between runs."""
@@ -227,7 +255,7 @@ class Driver:
                 if self._taken_over:
                     self._take_over()
                     self._settings.restore()
-                    health.clear(self._axis)
+                    clear_alarms(self._axis)
         finally:
             with suppress(OSError):
                 self._link.port.close()

@@ -6,6 +6,7 @@ from icl_core.drive.errors import RunAborted
 from icl_core.drive.safety.machine import Loop, Machine
 from icl_core.drive.tmc9660.axis import Axis
 
+HOMING_SPEED = 0.3  # of the limit
 GAIN_PER_S = 1.2  # slow enough that the room to stop in never reaches past the goal
 COASTING_SHARE = 0.3
 CREEP_SHARE = 0.1  # of the loop's speed

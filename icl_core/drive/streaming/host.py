@@ -15,14 +15,16 @@ from dataclasses import replace
 from queue import Empty, SimpleQueue
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
-from icl_core.drive.commissioning.report import LinkTiming
 from icl_core.drive.errors import STOPPED, RunAborted, RunStopped
 from icl_core.drive.safety.machine import HEARTBEAT_S
 from icl_core.drive.streaming.driver import Driver
-from icl_core.drive.streaming.events import Event, Status
+from icl_core.drive.streaming.events import Event
+from icl_core.drive.tmc9660.journal import FileJournal
 from icl_core.drive.tmc9660.link import Clock, Port, WallClock
 from icl_core.drive.tmc9660.ports import lasting_name, open_port
 from icl_core.drive.tmc9660.setup import DriveInfo
+from icl_core.drive.tmc9660.status import Status
+from icl_core.drive.tmc9660.timing import LinkTiming
 from icl_core.errors import DriveError, IclError
 from icl_core.spawn import hurry, spawn
 
@@ -272,8 +274,12 @@ def _serve(pipe: Any, device: str, baud: int, journaled: bool) -> None:
     for name in ("SIGTERM", "SIGHUP", "SIGBREAK", "SIGTSTP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN if name == "SIGTSTP" else parent.leave)
-    journal_key = lasting_name(device) if journaled else None
-    driver, error = _attempt(lambda: Driver(open_port(device, baud), WallClock(), parent, device, journal_key))
+
+    def connect() -> Driver:
+        journal = FileJournal(lasting_name(device)) if journaled else None
+        return Driver(open_port(device, baud), WallClock(), parent, device, journal)
+
+    driver, error = _attempt(connect)
     gc.freeze()  # keeps collections during a run short
     parent.emit(Outcome(error=error))
     try:

@@ -5,8 +5,7 @@ import math
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from icl_core.drive.commissioning.check import ASSUMED_LAG_S
-from icl_core.drive.safety.machine import Loop
+from icl_core.drive.safety.machine import ASSUMED_LAG_S, Loop
 from icl_core.drive.safety.plan import Move
 from icl_core.drive.streaming.events import Channel
 from icl_core.drive.streaming.trace import Series, Trace

@@ -9,8 +9,8 @@ from icl_core.drive.errors import RunAborted
 from icl_core.drive.safety.guard import Guard, TravelGuard
 from icl_core.drive.safety.machine import Loop
 from icl_core.drive.streaming.events import Channel, Chunk
-from icl_core.drive.tmc9660 import health
 from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.health import check_errors, check_gate_driver, check_mode
 
 HEALTH_S = 0.024  # health reads use the slots of skipped writes, and the current's slot after this long without one
 CHUNK_S = 1 / 80
@@ -30,11 +30,11 @@ class Stream:
         self._ticks: list[tuple[float, float, float]] = []
         self._health_s = -math.inf
         self._target_rad_s, self._feedforward_a, self._current_a = 0.0, loop.holding_a, loop.holding_a
-        position, mode = self._read_position, partial(health.check_mode, axis)
+        position, mode = self._read_position, partial(check_mode, axis)
         others: list[Callable[[], None]]
-        others = [position, mode, axis.read_supply, position, partial(health.check_gate_driver, axis), mode]
+        others = [position, mode, axis.read_supply, position, partial(check_gate_driver, axis), mode]
         others = [*others, position, axis.read_temperature] if loop.machine else [position, self._read_voltage, mode]
-        self._health_reads = cycle([read for other in others for read in (other, partial(health.check_errors, axis))])
+        self._health_reads = cycle([read for other in others for read in (other, partial(check_errors, axis))])
 
     def run(self, setpoints: Setpoints) -> None:
         """Each value comes from the clock, so a late tick sends what is due then and delays nothing after it."""

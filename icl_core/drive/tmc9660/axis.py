@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from icl_core.drive.errors import NO_LIMITS, RunAborted, RunStopped
-from icl_core.drive.streaming.events import Status, Watcher
 from icl_core.drive.tmc9660.link import Link
-from icl_core.drive.tmc9660.parameters import AP, FULL_VOLTAGE, Parameter, signed, to_celsius
+from icl_core.drive.tmc9660.parameters import AP, FULL_VOLTAGE, MODE_CHANGE_S, Parameter, signed, to_celsius
 from icl_core.drive.tmc9660.settings import Settings
 from icl_core.drive.tmc9660.setup import DriveInfo
+from icl_core.drive.tmc9660.status import Status, Watcher
 from icl_core.errors import DriveError
 from icl_core.signals import Limits
 from icl_core.signals.units import RPM
@@ -21,7 +21,7 @@ PUBLISH_S = 0.1
 class Axis:
     def __init__(self, link: Link, settings: Settings, watcher: Watcher, info: DriveInfo) -> None:
         self.link, self.settings, self.watcher, self.info = link, settings, watcher, info
-        self.now_s, self.sleep = link.clock.now_s, link.clock.sleep
+        self.sleep = link.clock.sleep
         self.stated_limits: Limits | None = None
         self.status = Status(supply_v=info.supply_v)
         self.latency_s = 0.0  # from sending a request until the chip acts on it
@@ -35,6 +35,13 @@ class Axis:
         self._counts: int | None = None
         self._unpublished: dict[str, Any] = {}
         self._published_s = -math.inf
+
+    def now_s(self) -> float:
+        return self.link.clock.now_s()
+
+    @property
+    def has_one_sensor(self) -> bool:
+        return self.info.has_one_sensor
 
     @property
     def limits(self) -> Limits:
@@ -77,6 +84,10 @@ class Axis:
 
     def send_torque(self, current_a: float) -> None:
         self.send(AP.TARGET_TORQUE, 1e3 * current_a)
+
+    def await_mode_change(self) -> None:
+        """On a fast link, the next command could overtake the target that was just sent."""
+        self.sleep(max(self.link.sent_s + self.link.round_trip_s / 2 + MODE_CHANGE_S - self.now_s(), 0.0))
 
     def set_brake(self, *, released: bool) -> None:
         self.brake_released = True  # until the chip has confirmed otherwise

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from icl_core.drive.tmc9660.link import Frame
+from icl_core.drive.errors import Frame
 from icl_core.storage import replacing
 
 VERSION = 1

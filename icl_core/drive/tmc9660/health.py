@@ -6,6 +6,7 @@ from icl_core.drive.tmc9660.axis import Axis
 from icl_core.drive.tmc9660.parameters import AP, GP, is_set
 
 ERRORS, STATUS = AP.GENERAL_ERROR_FLAGS, AP.GENERAL_STATUS_FLAGS
+READ_ONLY_ERRORS = 0b111  # no stored settings, no script and no home switch, as on many a healthy board
 OUR_HEARTBEATS_MS = [round(1e3 * timeout_s) for timeout_s in (HEARTBEAT_S, SHORT_HEARTBEAT_S, PATIENT_HEARTBEAT_S)]
 
 RESET = (
@@ -16,7 +17,7 @@ GATE_FAULT = "The gate driver reported a fault. Check the motor's wiring and the
 ALARMS = (
     (
         "over-voltage",
-        (ERRORS.SUPPLY_OVERVOLTAGE_WARNING, ERRORS.ADC_IN_OVERVOLTAGE),
+        (ERRORS.SUPPLY_OVERVOLTAGE_WARNING,),
         "Over-voltage on the supply, which braking can cause. Fit a brake chopper, or lower the speed limit.",
     ),
     ("gate", (ERRORS.FAULT_RETRY_HAPPEND, ERRORS.FAULT_RETRIES_FAILED), GATE_FAULT),
@@ -47,11 +48,16 @@ def check_errors(axis: Axis) -> None:
     flags = axis.link.get(ERRORS)
     if is_set(flags, ERRORS.WATCHDOG_EVENT):
         raise RunAborted(RESET, "reset")
-    for fault, fields, message in ALARMS:
-        if is_set(flags, *fields):
+    for fault, bits, message in ALARMS:
+        if is_set(flags, *bits):
             raise RunAborted(message, fault)
     if axis.info.setup.sensor == "hall" and is_set(flags, ERRORS.HALL_ERROR):
         raise RunAborted("The Hall sensors gave an invalid state. Check their wiring.", "sensor")
+
+
+def check_supply(axis: Axis) -> None:
+    if is_set(axis.link.get(ERRORS), ERRORS.SUPPLY_OVERVOLTAGE_WARNING):
+        check_errors(axis)
 
 
 def check_gate_driver(axis: Axis) -> None:
@@ -80,10 +86,10 @@ def check_all(axis: Axis) -> None:
     check_gate_driver(axis)
 
 
-def clear(axis: Axis) -> None:
+def clear_alarms(axis: Axis) -> None:
     """Unlatch old alarms. One whose cause persists comes back."""
-    for flags in (ERRORS, AP.GDRV_ERROR_FLAGS):
-        if latched := axis.link.get(flags):
+    for flags, read_only in ((ERRORS, READ_ONLY_ERRORS), (AP.GDRV_ERROR_FLAGS, 0)):
+        if latched := axis.link.get(flags) & ~read_only:
             axis.link.set(flags, latched)
     if is_set(axis.link.get(STATUS), STATUS.RAMPER_EVENT_STOP_DEVIATION):
         axis.link.set(STATUS, STATUS.RAMPER_EVENT_STOP_DEVIATION.mask)

@@ -4,11 +4,11 @@ import math
 import time
 from collections import deque
 from itertools import cycle
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from pytrinamic.tmcl import TMCLReply, TMCLRequest
 
-from icl_core.drive.errors import LinkError, Refused
+from icl_core.drive.errors import Frame, LinkError, Refused
 from icl_core.drive.tmc9660.parameters import GP, RANGES, Opcode, Parameter, signed
 from icl_core.errors import DriveError
 
@@ -19,6 +19,7 @@ POLL_S = 0.02  # the port's own timeout; longer waits are made of several reads
 UART_TIMEOUT_S = 0.15  # also the pause after which the chip has dropped an incomplete frame
 BRIDGE_TIMEOUT_S = 0.3  # the bridge itself waits 0.25 s for a silent chip
 LATEST_RETRY_S = 0.2  # any frame feeds the heartbeat, so a later one has to stop the motor instead
+LATEST_STOP_S = 0.27  # from a failed request, for the frame that shortens the heartbeat to do so in time
 PROBE_TIMEOUT_S = 0.07
 LOGGED_FRAMES = 20_000
 
@@ -43,12 +44,6 @@ class WallClock:
     sleep = staticmethod(time.sleep)
 
 
-class Frame(NamedTuple):
-    time_s: float
-    sent: bytes
-    received: bytes
-
-
 class Link:
     def __init__(self, port: Port, clock: Clock) -> None:
         self.port = port
@@ -62,13 +57,21 @@ class Link:
         self.log: deque[Frame] = deque(maxlen=LOGGED_FRAMES)
         self._in_step = True
         self._trouble_s = self._failed_s = -math.inf
+        self._give_up_s = math.inf
         # Harmless queries, whose replies cannot be mistaken for each other or for a parameter's.
-        self._markers = cycle([(Opcode.VERSION, 1), (Opcode.SCRIPT_STATUS, 0), (Opcode.INFO, 0)])
+        self._markers = cycle([(Opcode.VERSION, 1), (Opcode.SCRIPT_STATUS, 1), (Opcode.INFO, 0)])
 
     def get(self, parameter: Parameter) -> int:
         opcode = Opcode.GET_GLOBAL if parameter.parent is GP else Opcode.GET_AXIS
         value = self.ask(opcode, parameter.index, what=parameter.name)
         return signed(value) if parameter.datatype is parameter.Datatype.SIGNED else value
+
+    def get_optional(self, parameter: Parameter) -> int | None:
+        """None for a parameter of hardware that the chip's boot configuration does not enable."""
+        try:
+            return self.get(parameter)
+        except Refused:
+            return None
 
     def set(self, parameter: Parameter, value: float) -> None:
         if not math.isfinite(value):
@@ -81,9 +84,14 @@ class Link:
         """The value in the reply. A failed exchange is tried once more, after the link is back in step."""
         request = self._request(opcode, number, motor, value)
         started_s = self.clock.now_s()
+        # Waits that follow each other closely add up, while the setpoints grow stale.
+        if started_s - self._failed_s > LATEST_RETRY_S:
+            self._trouble_s = started_s
+        if started_s > self._give_up_s or not self.motor_live:
+            self._give_up_s = math.inf
         for _ in range(2):
             if (self._in_step and not self._has_input()) or self._get_in_step():
-                reply = self._exchange(request, self._timeout_s)
+                reply = self._exchange(request, self._patience_s(self._timeout_s))
                 if reply and reply.status == OK:
                     return int(reply.value)
                 if reply and reply.status in REFUSALS:
@@ -91,10 +99,9 @@ class Link:
                 self._in_step = False
                 if reply and self.round_trip_s < UART_TIMEOUT_S:  # a damaged frame, part of which the chip may hold
                     self.clock.sleep(UART_TIMEOUT_S)
-            # Waits that follow each other closely add up, while the setpoints grow stale.
-            if started_s - self._failed_s > LATEST_RETRY_S:
-                self._trouble_s = started_s
             self._failed_s = self.clock.now_s()
+            if self.motor_live and started_s < self._trouble_s + LATEST_STOP_S:
+                self._give_up_s = self._trouble_s + LATEST_STOP_S
             # A second failure could block a bridge for 0.25 s, and hold back the stop behind it.
             if self.motor_live and (self.through_bridge or self._failed_s - self._trouble_s > LATEST_RETRY_S):
                 break
@@ -102,13 +109,14 @@ class Link:
 
     def try_set(self, parameter: Parameter, value: int) -> bool:
         """Send this as the very next frame, whatever state the link is in, and say whether it seems to answer."""
+        self._give_up_s = math.inf  # the stop has begun
         opcode = Opcode.SET_GLOBAL if parameter.parent is GP else Opcode.SET_AXIS
         try:
             reply = self._exchange(self._request(opcode, parameter.index, value=value), PROBE_TIMEOUT_S)
         except LinkError:
             return False
         self._in_step = False  # that may have been an earlier write's reply
-        return bool(reply and reply.status == OK)
+        return _is_answer(reply)
 
     def raw(self, data: bytes, count: int) -> bytes:
         """Send bytes that are no TMCL frame."""
@@ -121,6 +129,10 @@ class Link:
     @property
     def _timeout_s(self) -> float:
         return BRIDGE_TIMEOUT_S if self.through_bridge else UART_TIMEOUT_S
+
+    def _patience_s(self, timeout_s: float) -> float:
+        """After a failure, no wait may hold back the first frame of the stop."""
+        return min(timeout_s, max(self._give_up_s - self.clock.now_s(), POLL_S))
 
     def _request(self, opcode: Opcode, number: int = 0, motor: int = 0, value: int = 0) -> bytes:
         return bytes(TMCLRequest(self.module, opcode, number, number >> 8 << 4 | motor, value).to_buffer())
@@ -141,7 +153,8 @@ class Link:
         """Discard everything before a marker's reply. Replies keep their order, so no late one can follow it."""
         marker = self._request(*next(self._markers))
         self._write(marker)
-        deadline_s = self.sent_s + (PROBE_TIMEOUT_S if self.motor_live and self.through_bridge else self._timeout_s)
+        timeout_s = PROBE_TIMEOUT_S if self.motor_live and self.through_bridge else self._timeout_s
+        deadline_s = self.sent_s + self._patience_s(timeout_s)
         received, reply, overtaken = b"", None, False
         while not reply and (more := self._read(1, deadline_s)) and len(received) < 100 * FRAME_BYTES:
             received += more
@@ -149,9 +162,9 @@ class Link:
             if again and self.motor_live and self.log and _reply_to(self.log[-1].sent, received):
                 overtaken, deadline_s = True, min(deadline_s, self.clock.now_s() + 2 * POLL_S)
         self.log.append(Frame(self.sent_s, marker, received))
-        self._in_step = bool(reply and (reply.status == OK or reply.status in REFUSALS))
+        self._in_step = _is_answer(reply)
         # The link is alive but was held up, and the marker reached a chip that was still answering.
-        return self._in_step or (overtaken and self._get_in_step(again=False))
+        return self._in_step or (overtaken and self._patience_s(math.inf) > POLL_S and self._get_in_step(again=False))
 
     def _has_input(self) -> bool:
         try:
@@ -183,6 +196,11 @@ def _reply_to(request: bytes, received: bytes) -> TMCLReply | None:
     return (
         reply if (reply.module_address, reply.command) == tuple(request[:2]) and reply.is_checksum_correct() else None
     )
+
+
+def _is_answer(reply: TMCLReply | None) -> bool:
+    """From the chip itself, which a refusal is too."""
+    return bool(reply and (reply.status == OK or reply.status in REFUSALS))
 
 
 def _port_lost() -> LinkError:

@@ -13,6 +13,9 @@ GP = TMC9660.gp_bank0
 OFF = 0  # COMMUTATION_MODE
 OPEN_LOOP_MODES = (3, 4)
 ALIGNED = 3  # ABN_1_INIT_STATE
+AT_HALL_EDGE, AT_INDEX = 2, 3  # ABN_1_INIT_METHOD; the others force the rotor
+STORED_OFFSET = 2  # SPI_ENCODER_INITIALIZATION_METHOD; the others force the rotor
+MODE_CHANGE_S = 1.2e-3  # a target that changes the mode waits for the firmware's next millisecond
 FULL_VOLTAGE = 16383  # of OUTPUT_VOLTAGE_LIMIT and FOC_VOLTAGE_UQ
 
 GAINS = (AP.VELOCITY_P, AP.VELOCITY_NORM_P, AP.VELOCITY_I, AP.VELOCITY_NORM_I)  # in the order of ChipGains
@@ -22,6 +25,7 @@ RANGES = {
     AP.MAX_TORQUE: (0, 65535),
     AP.MAX_FLUX: (0, 65535),
     AP.RAMP_VMAX: (0, 2**27 - 1),
+    AP.VELOCITY_METER_SWITCH_THRESHOLD: (0, 2**27 - 1),
     AP.TARGET_TORQUE: (-32768, 32767),
     AP.TORQUE_OFFSET: (-4700, 4700),
     AP.TARGET_VELOCITY: (-(2**27), 2**27 - 1),

@@ -125,7 +125,7 @@ def _version(link: Link) -> tuple[int, str]:
     return version >> 16, f"{version >> 8 & 0xFF}.{version & 0xFF:02}"
 
 
-def _identify_behind_bridge(link: Link, kind: LinkKind) -> Identity:
+def _identify_behind_bridge(link: Link, kind: LinkKind, *, probed: bool = False) -> Identity:
     link.through_bridge = True
     board_id = link.ask(Opcode.BOARD_ID, REMEMBERED_ID) & 0xFF
     link.module = CHIP_BEHIND_BRIDGE
@@ -138,6 +138,8 @@ def _identify_behind_bridge(link: Link, kind: LinkKind) -> Identity:
     link.module = 1
     with suppress(LinkError, Refused):  # older bridge firmware cannot probe
         board_id = link.ask(Opcode.BOARD_ID, PROBED_ID) & 0xFF
+    if board_id in BOARD_IDS[2::3] and not probed:  # the bridge had remembered the bootloader, and now knows better
+        return _identify_behind_bridge(link, kind, probed=True)
     if board_id in BOARD_IDS[::3]:
         raise DriveError(IN_BOOTLOADER)
     if board_id in BOARD_IDS[1::3]:

@@ -3,16 +3,18 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 
 from icl_core.drive.errors import LinkError, RunAborted
-from icl_core.drive.safety.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop
-from icl_core.drive.safety.stop import BRAKE_S, clear_setpoints, stop
-from icl_core.drive.tmc9660 import health
+from icl_core.drive.safety.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop, Machine
+from icl_core.drive.tmc9660.alignment import await_alignment, permit_alignment
 from icl_core.drive.tmc9660.axis import Axis
-from icl_core.drive.tmc9660.parameters import ALIGNED, AP, GAINS, GP, OFF, Parameter, from_celsius
+from icl_core.drive.tmc9660.health import check_all, check_mode, clear_alarms
+from icl_core.drive.tmc9660.parameters import AP, GAINS, GP, Parameter, from_celsius
+from icl_core.drive.tmc9660.setup import Alignment
+from icl_core.drive.tmc9660.stopping import BRAKE_S, clear_setpoints, stop
+from icl_core.drive.tmc9660.units import ChipGains, ChipScale
 from icl_core.errors import DriveError
-from icl_core.jobs import Progress
+from icl_core.signals import Limits
 
 SUPPLY_RANGE = (0.75, 1.3)  # of the voltage on connecting
 HIGHEST_SUPPLY_V = 65.0  # the chip is rated for 70 V
@@ -21,6 +23,7 @@ WARNING_C = 105.0
 COAST, COAST_AND_BRAKE = 0, 2  # DRIVE_FAULT_BEHAVIOUR; shorted coils would ignore the current limit
 ON_UART = 1
 COASTING_WAIT_S = UNWINDING_S = 10.0
+SMALLEST_RUN = 0.1  # of the speed limit; the guards are no tighter for a slower run
 CURRENT_SHARE = 0.95  # of the limit, as the current loop may overshoot
 
 LIMITED = (AP.MAX_TORQUE, AP.MAX_FLUX, AP.OPENLOOP_CURRENT, AP.RAMP_VMAX, AP.DRIVE_FAULT_BEHAVIOUR)
@@ -34,6 +37,24 @@ FOR_STREAMING = {
     AP.VELOCITY_OFFSET: 0,
     AP.POSITION_SCALING_FACTOR: 1024,
 }
+
+
+def make_loop(
+    scale: ChipScale,
+    gains: ChipGains,
+    limits: Limits,
+    rate_hz: float,
+    speed_rad_s: float,
+    machine: Machine,
+    holding_a: float,
+) -> Loop:
+    """For a run on a machine that has been measured, with this peak speed."""
+    size_rad_s, current_a = (
+        max(speed_rad_s, SMALLEST_RUN * limits.max_speed_rad_s),
+        CURRENT_SHARE * limits.max_current_a,
+    )
+    feedforward = (holding_a, scale.offset_scale, scale.most_feedforward_a)
+    return Loop(rate_hz, scale.gains_from_chip(gains), gains, current_a, size_rad_s, machine, *feedforward)
 
 
 def take_over(axis: Axis) -> None:
@@ -55,6 +76,8 @@ def take_over(axis: Axis) -> None:
             link.get(AP.CHIP_TEMPERATURE_WARNING_THRESHOLD), from_celsius(WARNING_C)
         ),
     }
+    if info.meter_threshold:
+        values[AP.VELOCITY_METER_SWITCH_THRESHOLD] = info.meter_threshold
     axis.settings.remember([*LIMITED, *values])
     axis.settings.change(values)
 
@@ -62,9 +85,9 @@ def take_over(axis: Axis) -> None:
 @contextmanager
 def energized(axis: Axis, loop: Loop | None = None, *, release_brake: bool = True) -> Iterator[None]:
     """The motor live at rest: in velocity mode under `loop`, or without one in torque mode."""
-    _get_ready(axis, loop)
+    alignment = _get_ready(axis, loop)
     try:
-        _switch_on(axis)
+        _switch_on(axis, alignment)
         if loop:
             _close_loop(axis, loop, release_brake)
         else:
@@ -85,19 +108,22 @@ def short_heartbeat(axis: Axis) -> Iterator[None]:
     axis.link.set(GP.HEARTBEAT_MONITORING_TIMEOUT, 1e3 * HEARTBEAT_S)
 
 
-def _get_ready(axis: Axis, loop: Loop | None) -> None:
-    link, limits, settings = axis.link, axis.limits, axis.settings
+def _get_ready(axis: Axis, loop: Loop | None) -> Alignment | None:
+    link, limits, settings, scale = axis.link, axis.limits, axis.settings, axis.info.scale
     axis.publish(fault=None)
-    health.clear(axis)
+    clear_alarms(axis)
     _wait_for_rest(axis)
-    health.check_all(axis)
+    check_all(axis)
+    alignment = permit_alignment(axis)
+    if limits.load_can_fall and link.get_optional(AP.RELEASE_BRAKE) is None:
+        raise DriveError("The chip's boot configuration enables no brake output, which a load that can fall needs.")
     limit_ma = 1e3 * CURRENT_SHARE * limits.max_current_a
     keeps_brake = limits.load_can_fall or settings.found[AP.DRIVE_FAULT_BEHAVIOUR] & COAST_AND_BRAKE
     values = {
         AP.MAX_TORQUE: 0.0,  # so that a target which survived cannot act
         AP.MAX_FLUX: min(settings.found[AP.MAX_FLUX], limit_ma),
         AP.OPENLOOP_CURRENT: min(settings.found[AP.OPENLOOP_CURRENT], limit_ma),
-        AP.RAMP_VMAX: axis.info.scale.velocity_to_chip(limits.max_speed_rad_s),
+        AP.RAMP_VMAX: scale.velocity_to_chip(limits.max_speed_rad_s) * scale.velocity_divisor,  # in internal units
         AP.DRIVE_FAULT_BEHAVIOUR: COAST_AND_BRAKE if keeps_brake else COAST,
         GP.HEARTBEAT_MONITORING_TIMEOUT: 1e3 * HEARTBEAT_S,
     }
@@ -112,6 +138,7 @@ def _get_ready(axis: Axis, loop: Loop | None) -> None:
     link.set(GP.HEARTBEAT_MONITORING_CONFIG, ON_UART)
     if link.get(GP.HEARTBEAT_MONITORING_CONFIG) != ON_UART:
         raise DriveError("The chip did not arm its heartbeat, so the motor stays off. Check its firmware.")
+    return alignment
 
 
 def _wait_for_rest(axis: Axis) -> None:
@@ -125,11 +152,8 @@ def _wait_for_rest(axis: Axis) -> None:
     axis.read_position()
 
 
-def _switch_on(axis: Axis) -> None:
+def _switch_on(axis: Axis, alignment: Alignment | None) -> None:
     link = axis.link
-    has_encoder = axis.info.setup.sensor == "encoder"
-    if has_encoder and link.get(AP.ABN_1_INIT_STATE) != ALIGNED:
-        _permit_alignment(axis)
     axis.obey_stop()
     link.motor_live = True  # from here on, as the chip may obey although its reply is lost
     axis.publish(motor_live=True)
@@ -137,56 +161,20 @@ def _switch_on(axis: Axis) -> None:
     axis.written.clear()
     axis.send(AP.TORQUE_OFFSET, 0)
     axis.send_torque(0.0)
-    if has_encoder and link.get(AP.ABN_1_INIT_STATE) != ALIGNED:
-        _await_alignment(axis)
-
-
-def _alignment_reach_rad(axis: Axis) -> float:
-    """Half an electrical turn, and as much again for the swing."""
-    return math.tau / axis.info.setup.pole_pairs
-
-
-def _permit_alignment(axis: Axis) -> None:
-    if axis.limits.load_can_fall:
-        raise DriveError(
-            "Aligning the encoder needs a free rotor, so a load that can fall would drop. "
-            "Commutate on Hall sensors or an absolute encoder."
-        )
-    if min(axis.room_rad(-1), axis.room_rad(1)) < _alignment_reach_rad(axis):
-        raise DriveError(
-            f"Aligning the encoder can turn the rotor {math.degrees(_alignment_reach_rad(axis)):.3g}° either way, "
-            "which would leave the travel. Move the axis away from the end, and state the travel from there."
-        )
-    axis.watcher.emit(Progress("Aligning the encoder"))
-
-
-def _await_alignment(axis: Axis) -> None:
-    link, before_rad = axis.link, axis.position_rad
-    link.set(AP.MAX_TORQUE, 1e3 * CURRENT_SHARE * axis.limits.max_current_a)  # in case it bounds the alignment
-    deadline_s = axis.now_s() + 3 * link.get(AP.ABN_1_INIT_DELAY) / 1e3 + 2
-    while link.get(AP.ABN_1_INIT_STATE) != ALIGNED:
-        axis.obey_stop()
-        if abs(axis.read_speed()) > axis.limits.max_speed_rad_s:
-            message = "Aligning the encoder swings the rotor faster than the speed limit. Lower OPENLOOP_CURRENT."
-            raise RunAborted(message, "overspeed")
-        health.check_errors(axis)
-        if link.get(AP.COMMUTATION_MODE) == OFF or axis.now_s() > deadline_s:
-            raise RunAborted("The encoder's alignment did not finish. Check the encoder and the motor.", "sensor")
-    link.set(AP.MAX_TORQUE, 0)
-    axis.info = replace(axis.info, needs_alignment=False)
-    axis.watcher.emit(axis.info)
-    if abs(axis.read_position() - before_rad) > 2 * _alignment_reach_rad(axis):  # the chip has set its counter anew
-        axis.set_position(before_rad)
+    axis.await_mode_change()
+    if alignment:
+        await_alignment(axis, alignment, 1e3 * CURRENT_SHARE * axis.limits.max_current_a)
 
 
 def _close_loop(axis: Axis, loop: Loop, release_brake: bool) -> None:
     axis.send_offset(loop.holding_a, loop.offset_scale)
     axis.send_target(0.0)  # with MAX_TORQUE still at zero, which empties the integrator
     axis.written.pop(AP.TARGET_TORQUE)
+    axis.await_mode_change()
     if loop.gains.ki_a_rad:
         _unwind_integrator(axis, loop)
     axis.link.set(AP.MAX_TORQUE, 1e3 * loop.current_a)
-    health.check_mode(axis)
+    check_mode(axis)
     axis.loop_closed = True
     if axis.limits.load_can_fall and release_brake:
         axis.watch(BRAKE_S / 2)  # for the current to take the weight
@@ -220,7 +208,7 @@ def _finish(axis: Axis, loop: Loop | None, error: BaseException | None) -> None:
         fault = fault or LinkError()
     else:
         try:
-            health.check_all(axis)  # the chip's own alarm is the cause of whatever a guard saw
+            check_all(axis)  # the chip's own alarm is the cause of whatever a guard saw
             axis.settings.restore(GAINS)
         except LinkError:
             pass

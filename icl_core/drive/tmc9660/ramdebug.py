@@ -1,4 +1,4 @@
-"""Record the current's answer to a step of TORQUE_OFFSET with RAMDebug, on the chip's own clock."""
+"""Record the current's answer to a step of a setpoint with RAMDebug, on the chip's own clock."""
 
 import bisect
 import math
@@ -8,10 +8,10 @@ import numpy as np
 
 from icl_core.drive.errors import Refused
 from icl_core.drive.tmc9660.axis import Axis
-from icl_core.drive.tmc9660.parameters import AP, Opcode, signed
+from icl_core.drive.tmc9660.parameters import AP, Opcode, Parameter, signed
 from icl_core.signals import Array
 
-CHANNELS = (AP.TORQUE_OFFSET, AP.ACTUAL_TORQUE)
+CHANNELS = 2  # the setpoint and the current
 PRESCALER, BASELINE_SAMPLES, STEP_SAMPLES = 3, 16, 40
 AXIS_SOURCE, EITHER_EDGE = 1, 3
 WAITING, COMPLETE = 1, 3
@@ -34,17 +34,17 @@ class Command(IntEnum):
 
 
 class StepRecorder:
-    def __init__(self, axis: Axis, step_a: float, step_s: float) -> None:
+    def __init__(self, axis: Axis, setpoint: Parameter, step_a: float, step_s: float) -> None:
         self._axis, self._half_step_ma = axis, round(500 * step_a)
         self._ask(Command.RESET)
         self._sample_s = (PRESCALER + 1) / max(self._ask(Command.INFO, BASE_RATE), 1)
-        self._rows = min(self._ask(Command.INFO, BUFFER_SIZE) // len(CHANNELS), round(2 * step_s / self._sample_s))
-        self._ask(Command.COUNT, self._rows * len(CHANNELS))
+        self._rows = min(self._ask(Command.INFO, BUFFER_SIZE) // CHANNELS, round(2 * step_s / self._sample_s))
+        self._ask(Command.COUNT, self._rows * CHANNELS)
         self._ask(Command.PRESCALER, PRESCALER)
-        for channel in CHANNELS:
+        for channel in (setpoint, AP.ACTUAL_TORQUE):
             self._ask(Command.CHANNEL, channel.index, AXIS_SOURCE)
-        self._ask(Command.PRETRIGGER, BASELINE_SAMPLES * len(CHANNELS))
-        self._ask(Command.TRIGGER_SOURCE, AP.TORQUE_OFFSET.index, AXIS_SOURCE)
+        self._ask(Command.PRETRIGGER, BASELINE_SAMPLES * CHANNELS)
+        self._ask(Command.TRIGGER_SOURCE, setpoint.index, AXIS_SOURCE)
         self._ask(Command.TRIGGER_MASK, 2**32 - 1)
 
     def arm(self) -> bool:
@@ -77,7 +77,7 @@ class StepRecorder:
 
     def _sample(self, row: int, channel: int) -> int:
         self._axis.obey_stop()
-        return signed(self._ask(Command.SAMPLE, row * len(CHANNELS) + channel))
+        return signed(self._ask(Command.SAMPLE, row * CHANNELS + channel))
 
     def _ask(self, command: Command, value: int = 0, motor: int = 0) -> int:
         return self._axis.link.ask(Opcode.RAMDEBUG, command, motor, value)

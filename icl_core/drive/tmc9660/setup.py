@@ -26,6 +26,8 @@ class Setup:
     counts_per_turn: int  # of the encoder
     current_scaling: int  # CURRENT_SCALING_FACTOR
     shunt_ohm: float | None = None  # where it is given, the current scaling is computed from it
+    hall_offset: int | None = None  # a kit motor's wiring, for a chip whose Hall settings are still the factory's
+    hall_inverted: bool = False
 
     def __post_init__(self) -> None:
         for name, choice, choices in (("motor type", self.motor_type, MotorType), ("sensor", self.sensor, Sensor)):
@@ -39,8 +41,22 @@ class Setup:
             if not (1 <= count <= most and count % 1 == 0):
                 raise InputError(f"The {name} must be a whole number from 1 to {most}, not {count:g}.")
         object.__setattr__(self, "counts_per_turn", int(self.counts_per_turn))
+        if self.hall_offset not in (None, *range(6)):
+            raise InputError(f"The Hall sensors' offset must be from 0 to 5 sectors, not {self.hall_offset}.")
         if self.shunt_ohm is not None and not 0 < self.shunt_ohm < math.inf:
             raise InputError(f"The shunt resistance must be above zero, not {self.shunt_ohm:g}.")
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """How the chip moves the rotor to find an encoder's angle."""
+
+    by_index: bool  # it turns until the index pulse; otherwise it pulls the rotor to a fixed angle
+    reach_rad: float  # either way
+    delay_s: float
+    longest_s: float
+    is_due: bool
+    repeats: bool | None = None  # at every switch-on; None until that has been seen
 
 
 @dataclass(frozen=True)
@@ -59,7 +75,8 @@ class DriveInfo:
     supply_v: float
     usable_supply: float  # the share of it that OUTPUT_VOLTAGE_LIMIT lets the motor have
     chopper_v: float | None  # where the brake chopper is enabled
-    needs_alignment: bool
+    alignment: Alignment | None  # None where switching on moves nothing
+    meter_threshold: int | None  # the VELOCITY_METER_SWITCH_THRESHOLD that Hall sensors need, if the chip's is too low
     warnings: tuple[str, ...]
     problems: tuple[str, ...]  # nothing moves until these are corrected
 
@@ -87,12 +104,15 @@ class DriveInfo:
 
     @property
     def motion_warning(self) -> str | None:
-        if not self.needs_alignment:
+        alignment = self.alignment
+        if alignment is None or (not alignment.is_due and alignment.repeats is False):
             return None
-        return (
-            "Switching on aligns the encoder: the rotor has to be free, "
-            f"and jumps by up to {180 / self.setup.pole_pairs:.3g}° in either direction."
-        )
+        when = "Switching on aligns" if alignment.is_due else "Switching on may again align"
+        how = "turns slowly by up to a whole turn"
+        if not alignment.by_index:
+            how = f"jumps by up to {180 / self.setup.pole_pairs:.3g}° in either direction"
+        when = "Every switch-on aligns" if alignment.repeats else when
+        return f"{when} the encoder: the rotor has to be free, and {how}."
 
 
 def parse_shunt(text: str) -> float:

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from icl_core.errors import InputError
-from icl_core.signals import Array, Limits, PiGains
-from icl_core.signals.units import CHIP_CLOCK_HZ
+from icl_core.signals import Limits, PiGains
+from icl_core.signals.units import CHIP_CLOCK_HZ, chip_speed_per_rad_s
 
-Amount = TypeVar("Amount", float, Array)
 Notes = Mapping[str, str | int | float]
 
 MAX_GAIN = 32767
@@ -54,7 +53,17 @@ class ChipScale:
         """In the units of RAMP_AMAX."""
         return self.velocity_per_rad_s * self.velocity_divisor * 2**17 / CHIP_CLOCK_HZ
 
-    def velocity_to_chip(self, rad_s: Amount) -> Amount:
+    @property
+    def has_two_sensors(self) -> bool:
+        """As far as the counts show: those of the speed are neither the position's nor electrical ones."""
+        counts = round(self.velocity_per_rad_s * self.velocity_divisor / chip_speed_per_rad_s(1))
+        return counts != self.position_per_turn and counts % 65536 != 0
+
+    @property
+    def most_feedforward_a(self) -> float:
+        return MAX_OFFSET_A * abs(self.offset_scale or 1.0)
+
+    def velocity_to_chip(self, rad_s: float) -> float:
         return rad_s * self.velocity_per_rad_s
 
     def gains_from_chip(self, chip: ChipGains) -> PiGains:
@@ -80,7 +89,12 @@ class ChipScale:
     def from_notes(cls, notes: Notes) -> "ChipScale | None":
         """The scale that a capture was recorded with, if a drive recorded it."""
         values: dict[str, Any] = {field.name: notes.get(f"chip_{field.name}") for field in fields(cls)}
-        return cls(**values) if all(isinstance(value, int | float) for value in values.values()) else None
+        if not all(isinstance(value, int | float) and math.isfinite(value) for value in values.values()):
+            return None
+        divisors = (
+            value for name, value in values.items() if name not in ("filter_delay_s", "series_pi", "offset_scale")
+        )
+        return cls(**values) if min(divisors) > 0 else None
 
     @property
     def _kp_per_p(self) -> float:

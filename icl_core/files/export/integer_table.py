@@ -1,11 +1,12 @@
 """A table as firmware holds it: whole microseconds, counts and milliamperes."""
 
-import zlib
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from icl_core.drive.streaming.script import rows_checksum
 from icl_core.drive.tmc9660.units import MAX_OFFSET_A, ChipScale
 from icl_core.errors import InputError
 from icl_core.signals import Array, FeedforwardTable, Profile
@@ -30,6 +31,11 @@ def is_staircase(move: Profile) -> bool:
     return bool(jumps and move.period_s > STAIRCASE_PERIOD_S)
 
 
+def from_rest_to_rest(move: Profile) -> bool:
+    speed_rad_s = np.abs(move.velocity_rad_s)
+    return bool(speed_rad_s[[0, -1]].max() <= AT_REST * speed_rad_s.max())
+
+
 def at_rate(table: FeedforwardTable, rate_hz: float | None) -> FeedforwardTable:
     """The table with other rows. A longer row takes the mean of the current that it replaces, keeping the impulse."""
     if rate_hz is None or abs(rate_hz * table.period_s - 1) * len(table) < 0.01:
@@ -48,8 +54,27 @@ def at_rate(table: FeedforwardTable, rate_hz: float | None) -> FeedforwardTable:
 
     spread = None if table.iq_std_a is None else held(table.iq_std_a)
     return replace(
-        table, time_s=move.time_s, velocity_rad_s=move.velocity_rad_s, iq_a=held(table.iq_a), iq_std_a=spread
+        table,
+        time_s=move.time_s,
+        velocity_rad_s=move.velocity_rad_s,
+        stated_position_rad=move.stated_position_rad,
+        iq_a=held(table.iq_a),
+        iq_std_a=spread,
     )
+
+
+class Load(NamedTuple):
+    offset_a: float
+    coulomb_a: float
+
+
+def _load_in(table: FeedforwardTable) -> Load | None:
+    """A table that goes both ways tells a weight from friction."""
+    speed_rad_s = table.velocity_rad_s
+    if not speed_rad_s.min() < 0 < speed_rad_s.max():
+        return None
+    terms = [np.ones(len(table)), np.sign(speed_rad_s), speed_rad_s, np.gradient(speed_rad_s, table.time_s)]
+    return Load(*np.linalg.lstsq(np.column_stack(terms), table.iq_a)[0][:2].tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,24 +119,22 @@ class IntegerTable:
 
     @property
     def checksum(self) -> int:
-        """The CRC-32 of each row's velocity and then current, as little-endian 32-bit integers."""
-        return zlib.crc32(np.column_stack([self.velocity, self.current_ma]).astype("<i4").tobytes())
+        return rows_checksum(tuple(self.velocity.tolist()), tuple(self.current_ma.tolist()))
 
     @property
     def peak_velocity(self) -> int:
         return int(np.abs(self.velocity).max())
 
-    @property
-    def from_rest_to_rest(self) -> bool:
-        return bool(np.abs(self.velocity[[0, -1]]).max() <= AT_REST * self.peak_velocity)
-
-    @property
-    def rest_current_ma(self) -> int:
-        """What holds the machine still. In a table that sets off at once, the first row already accelerates it."""
-        for end in (slice(None, 3), slice(None, -4, -1)):
-            if not self.velocity[end].any():
-                return int(self.current_ma[end][0])
-        return 0
+    def resting_ma(self, load: Load | None, *, can_fall: bool) -> tuple[int, int] | None:
+        """The current at rest, and the part of it that holds a weight up. None if nothing shows them."""
+        load = load or _load_in(self.source)
+        start, end = (None if self.velocity[n].any() else self.current_ma[n][0] for n in (np.s_[:3], np.s_[:-4:-1]))
+        # In a table that sets off at once, the first row already accelerates the load.
+        fitted = load and load.offset_a * self.ma_per_ampere
+        if (rest_ma := next((round(each) for each in (start, fitted, end) if each is not None), None)) is None:
+            return None
+        friction_holds = load and not can_fall and abs(rest_ma / self.ma_per_ampere) <= load.coulomb_a
+        return rest_ma, 0 if friction_holds else rest_ma
 
     @property
     def braking_per_s(self) -> int:

@@ -1,8 +1,10 @@
 """Fill a template, so that a user's words stay text in C, Python and HTML."""
 
+import math
 import re
 import textwrap
 from collections.abc import Iterable
+from dataclasses import fields, is_dataclass
 from functools import cache
 from importlib.metadata import version
 
@@ -35,6 +37,18 @@ def _c_float(value: float) -> str:
     return f"{value if abs(value) > 1e-30 else 0:.7e}f"  # a compiler warns of anything that rounds to zero
 
 
+def _constructed(value: object) -> str:
+    """Python that builds this value again."""
+    if is_dataclass(value):
+        lines = (f"{field.name}={_constructed(getattr(value, field.name))}," for field in fields(value))
+        return "\n".join([f"{type(value).__name__}(", textwrap.indent("\n".join(lines), "    "), ")"])
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_constructed, value))})"
+    if isinstance(value, float):
+        return repr(float(value)) if math.isfinite(value) else f'float("{value}")'
+    return ascii(value)
+
+
 def _wrapped(values: Iterable[object]) -> str:
     items = [f"{value}," for value in values]
     per_line = max(112 // (max(map(len, items)) + 1), 1)
@@ -53,4 +67,5 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {"c_string": _c_string, "c_float": _c_float, "python": ascii, "wrapped": _wrapped}
+    environment.filters["constructed"] = _constructed
     return environment
