@@ -87,20 +87,19 @@ def test_damage_to_awkward_logs(written, kind):
             v=n * n,
             i=n % 7 - 3,
             unsigned=(n - 9) % 65536,
-            angle=n // 2 * n % 360,
+            angle=(n // 2) ** 2 % 360,
         )
         for n in range(110)
     )
-    whole, rng, loads = "\n".join([header, *rows]).encode(), random.Random(kind), 0
+    whole, rng = "\n".join([header, *rows]).encode(), random.Random(kind)
+    assert len(load_capture(written(whole), run_number=1)) > 30
     for _ in range(ROUNDS):
         path = written(damaged(whole, rng))
         try:
             rng.choice([load_capture, load_profile])(path, **rng.choice(OPTIONS) | rng.choice(OPTIONS))
-            loads += 1
         except InputError as error:
             assert str(error).startswith(str(path))
             assert str(error).isprintable()
-    assert loads
 
 
 def test_a_file_that_crashes_the_mat_parser(frozen, written):
