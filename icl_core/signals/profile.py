@@ -68,9 +68,8 @@ class Profile:
         """Refuse a move that is beyond any real one, before work is spent on it. Mostly its time has the wrong unit."""
         if not SHORTEST_MOVE_S <= self.duration_s <= LONGEST_MOVE_S:
             limits = f"{SHORTEST_MOVE_S:g} to {LONGEST_MOVE_S:,g} s"
-            raise InputError(
-                f"The move lasts {self.duration_s:,g} s, and the limits are {limits}. Check its time unit."
-            )
+            advice = "Check its time unit." + " Split it if it is that long." * (self.duration_s > LONGEST_MOVE_S)
+            raise InputError(f"The move lasts {self.duration_s:,g} s, and the limits are {limits}. {advice}")
         if self.period_s * FASTEST_MOVE_HZ < 1 - 1e-6:
             rates = f"{1 / self.period_s:,.0f} rows a second, and the limit is {FASTEST_MOVE_HZ:,.0f}"
             raise InputError(f"The move has {rates}. Check its time unit.")
