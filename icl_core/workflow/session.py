@@ -254,7 +254,7 @@ class Session:
         from_origin: bool = False,
     ) -> Capture:
         report, loop, move = self._report, self._loop_for(table, gains), self.preview(table, gains)
-        if from_origin:  # so that captures cover the same stretch of the axis
+        if from_origin and self.limits.travel_rad:  # so that captures cover the same stretch of the axis
             move = replace(move, start_range_rad=(move.start_from(0.0, self.limits),) * 2)
         if move.clipping:
             job.on_notice(move.clipping)

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from icl_core.bench.faults import Machine, bench_faults, run_trial, strike
@@ -33,4 +35,19 @@ def test_a_torque_reversed_by_lost_encoder_counts_stays_under_the_speed_limit(la
 def test_a_very_late_reply_leaves_a_hanging_load_live_no_longer_than_the_heartbeat():
     fault = Fault("late-reply", 12.321282, 0.0, 0.426889)
     verdict = strike(Machine("bldc", "uart", hall=True, falls=True), fault, 770171).verdict
+    assert (verdict.motor_was_live, verdict.recovered, verdict.violations) == (True, False, ())
+
+
+@pytest.mark.parametrize(
+    ("machine", "fault", "seed"),
+    [
+        (Machine("bldc", "uart", hall=True, falls=True), Fault("late-reply", 20.288, 1.49, 0.269), 768),
+        (Machine("bldc", "bridge-v3"), Fault("lost-request", 4.472), 1513),
+        (Machine("adi-hall", "bridge-v3"), Fault("late-reply", 13.854, math.inf, 0.0259), 1000232),
+        (Machine("bldc", "bridge-v3", realigns=True), Fault("late-reply", 10.382, math.inf, 0.0358), 1000283),
+    ],
+    ids=["replies just before the stop is due", "no gains", "a link too slow for the guards", "no kp"],
+)
+def test_a_failing_link_gets_a_stop_in_time(machine, fault, seed):
+    verdict = strike(machine, fault, seed).verdict
     assert (verdict.motor_was_live, verdict.recovered, verdict.violations) == (True, False, ())

@@ -86,6 +86,7 @@ def test_the_chirp_ends_where_the_link_does_and_says_so(bench):
     reversals_s = capture.time_s[1:][np.diff(np.sign(capture.target_velocity_rad_s)) != 0]
     assert 0.5 / np.diff(reversals_s)[-10:].mean() < session.report.max_chirp_hz < 4
     assert any("chirp ends there" in notice for notice in notices)
+    assert not any("first moves" in notice for notice in notices)  # an endless axis has no start to go to
 
 
 def test_the_papers_chirp_is_shaped_to_the_slide(bench):

@@ -128,7 +128,6 @@ class _Check:
         """
         step_a, way = min(step_a, MAX_OFFSET_A, 0.6 * self.limits.max_current_a), self.axis.roomy_way()
         loop = self._loop(PiGains(0.0, 0.0), 1.6 * step_a, PROBE_SPEED * self.limits.max_speed_rad_s)
-        loop = replace(loop, offset_scale=1.0)  # so that a stop takes the step off first
         offset_scale, self.lag_s, self.offset_doubt = 0.0, None, 0.0
         if step := probes.step_current(self.axis, loop, way * step_a, brisk=brisk):
             fit = estimates.fit_step(step)

@@ -14,7 +14,7 @@ from icl_core.drive.tmc9660.health import check_errors, check_gate_driver, check
 
 HEALTH_S = 0.024  # health reads use the slots of skipped writes, and the current's slot after this long without one
 CHUNK_S = 1 / 80
-SLOW_TICK_S, MOST_SLOW_TICKS = 0.12, 3  # so many in a row leave the guards as good as blind
+SLOW_TICK_S, MOST_SLOW_TICKS, LONGEST_SLOW_S = 0.04, 3, 0.36  # so many in a row, for so long, leave the guards blind
 
 Setpoints = Callable[[float], tuple[float, float] | None]  # target and feedforward at a time; None after the end
 
@@ -40,6 +40,7 @@ class Stream:
         """Each value comes from the clock, so a late tick sends what is due then and delays nothing after it."""
         axis, period_s = self._axis, self._period_s
         tick, slow_ticks, sent_s, current_was_read = 0, 0, 0.0, False
+        slow_since_s = axis.now_s()
         try:
             while True:
                 axis.obey_stop()
@@ -61,7 +62,8 @@ class Stream:
                     sent_s = time_s
                     self._flush()
                 slow_ticks = slow_ticks + 1 if axis.now_s() - tick_s > max(SLOW_TICK_S, 2.5 * period_s) else 0
-                if slow_ticks == MOST_SLOW_TICKS:
+                slow_since_s = tick_s if slow_ticks == 1 else slow_since_s
+                if slow_ticks >= MOST_SLOW_TICKS and axis.now_s() - slow_since_s > LONGEST_SLOW_S:
                     raise RunAborted("The link has become too slow to stream on. Check the cable.", "slow-link")
                 tick = max(tick + 1, math.floor(self._stair_s() / period_s))
         finally:

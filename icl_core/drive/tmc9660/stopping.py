@@ -21,7 +21,7 @@ def stop(axis: Axis, loop: Loop | None, cause: BaseException | None) -> RunAbort
     at_rest = unheard = False
     try:
         if axis.loop_closed and loop and may_ramp(fault):
-            at_rest = _brake_to_rest(axis, loop, link_in_doubt=fault == "link")
+            at_rest = _brake_to_rest(axis, loop, link_in_doubt=fault == "link", cut_short=cause is not None)
     except RunAborted as further:
         unheard = further.fault == "link"
         return further
@@ -30,7 +30,7 @@ def stop(axis: Axis, loop: Loop | None, cause: BaseException | None) -> RunAbort
     return None
 
 
-def _brake_to_rest(axis: Axis, loop: Loop, *, link_in_doubt: bool) -> bool:
+def _brake_to_rest(axis: Axis, loop: Loop, *, link_in_doubt: bool, cut_short: bool) -> bool:
     link = axis.link
     for _ in range(2):
         if link_in_doubt:
@@ -41,6 +41,9 @@ def _brake_to_rest(axis: Axis, loop: Loop, *, link_in_doubt: bool) -> bool:
         with suppress(LinkError):
             if link_in_doubt:
                 link.set(TIMEOUT, 1e3 * HEARTBEAT_S)
+            # Without kp, a probe that is cut short keeps pushing, and only friction can stop it.
+            if cut_short and not (loop.gains.kp_a_s_rad or axis.brake_released):
+                link.set(AP.MAX_TORQUE, 0)
             return ramp_down(axis, loop, lambda: check_supply(axis), from_zero=link_in_doubt)
         link_in_doubt = True
     raise LinkError
