@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from icl_core.bench.verdict import Verdict, judge
+from icl_core.drive.safety.plan import fastest_rad_s
 from icl_core.drive.tmc9660.link import POLL_S
 from icl_core.emulator import FAULT_KINDS, LINKS, Board, Emulator, Fault, Switches, hanging
 from icl_core.emulator import parameters as ap
@@ -21,12 +22,13 @@ from icl_core.emulator.examples import EXAMPLES
 from icl_core.emulator.faults import FRAME_FAULTS
 from icl_core.errors import DriveError
 from icl_core.jobs import SILENT, Job
-from icl_core.signals import Capture, FeedforwardTable
-from icl_core.signals.moves import default_move
+from icl_core.signals import Capture, FeedforwardTable, Limits
+from icl_core.signals.moves import SPEED_SHARE, default_move
 from icl_core.sim.rigs import RIGS
 from icl_core.workflow.default_moves import rigid_feedforward_a
 from icl_core.workflow.export import export
 from icl_core.workflow.predict import identify
+from icl_core.workflow.recorded import recorded_loop
 from icl_core.workflow.session import ChirpOptions, connect_emulated
 
 CHIRP = ChirpOptions(duration_s=10.0)
@@ -97,6 +99,13 @@ def _emulator(machine: Machine, seed: int) -> Emulator:
     return Emulator(rig, machine.link, board=board, switches=switches, seed=seed)
 
 
+def _accepted_limits(capture: Capture, limits: Limits) -> Limits:
+    """Those for which the default move is as fast as usual, or else as fast as the preview accepts."""
+    loop = recorded_loop([capture], limits, limits.max_speed_rad_s)
+    accepted_rad_s = fastest_rad_s(loop, loop.machine, limits) if loop and loop.machine else math.inf
+    return replace(limits, max_speed_rad_s=min(limits.max_speed_rad_s, accepted_rad_s / SPEED_SHARE))
+
+
 def _session(emulator: Emulator) -> tuple[Capture, FeedforwardTable]:
     """What a user does: connect, check, capture a chirp, run a move with feedforward and leave."""
     with connect_emulated(emulator) as session:
@@ -106,7 +115,7 @@ def _session(emulator: Emulator) -> tuple[Capture, FeedforwardTable]:
         session.use_gains(report.starting_gains)
         capture, load = session.capture(CHIRP), report.machine
         acceleration = ACCELERATION_SHARE * session.limits.max_current_a / load.inertia_a_s2_rad
-        move = default_move(session.limits, acceleration).profile(session.rate_hz)
+        move = default_move(_accepted_limits(capture, session.limits), acceleration).profile(session.rate_hz)
         table = FeedforwardTable.of(move, rigid_feedforward_a(move, load) + report.holding_a, "physics")
         session.play(table)
     return capture, table

@@ -54,7 +54,7 @@ class Session:
         self._gains: PiGains | None = None
         self._stopping = False
         self._alive_s = math.inf
-        self.busy = False  # a call that may move the motor is under way
+        self._busy = False  # a call that may move the motor is under way
 
     def __enter__(self) -> Self:
         return self
@@ -309,12 +309,12 @@ class Session:
             elif isinstance(event, str):
                 job.on_notice(event)
 
-        was_busy, self._stopping, self.busy = self.busy, self._stopping and self.busy, True
+        was_busy, self._stopping, self._busy = self._busy, self._stopping and self._busy, True
         try:
             with self._host.watched(on_event, stop_reason):
                 yield
         finally:
-            self.busy = was_busy
+            self._busy = was_busy
 
 
 def connect(port: str, *, baud: int = DEFAULT_BAUD, job: Job = SILENT) -> Session:

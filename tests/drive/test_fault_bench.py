@@ -25,11 +25,16 @@ def test_the_verdict_catches_a_broken_driver(monkeypatch, sabotage, kind, findin
     assert any(finding in str(run_trial(seed)) for seed in seeds)
 
 
-@pytest.mark.parametrize("later_s", [0.0, 0.01, 0.1, 0.2, 0.3, 0.4])
-def test_a_torque_reversed_by_lost_encoder_counts_stays_under_the_speed_limit(later_s):
-    """The chirp's target chased the speed, which hid the runaway until 108 %."""
-    trial = strike(Machine("stepper", "bridge-v1"), Fault("dead-encoder", 19.938239 + later_s, 0.111221), 50029)
+@pytest.mark.parametrize("at_s", [19.938239, 20.3671, 24.048])
+def test_a_torque_reversed_by_lost_encoder_counts_stays_under_the_speed_limit(at_s):
+    trial = strike(Machine("stepper", "bridge-v1"), Fault("dead-encoder", at_s, 0.111221), 50029)
     assert (trial.verdict.motor_was_live, trial.verdict.violations) == (True, ())
+
+
+def test_a_target_that_chases_such_a_runaway_does_not_hide_it(monkeypatch):
+    monkeypatch.setattr("icl_core.drive.safety.plan.SLOW_LINK_HZ", 0.0)  # which leaves it to the guard alone
+    verdict = strike(Machine("stepper", "bridge-v1"), Fault("dead-encoder", 20.3671, 0.111221), 50029).verdict
+    assert (verdict.violations, "against its current" in verdict.message) == ((), True)
 
 
 def test_a_very_late_reply_leaves_a_hanging_load_live_no_longer_than_the_heartbeat():

@@ -10,7 +10,7 @@ from icl_core.drive.commissioning.probes import Breakaway
 from icl_core.drive.commissioning.report import CheckReport
 from icl_core.drive.errors import RunAborted
 from icl_core.drive.safety.guard import TravelGuard
-from icl_core.drive.safety.machine import ASSUMED_LAG_S, STALE_S, Loop, Machine
+from icl_core.drive.safety.machine import ASSUMED_LAG_S, SLOW_LINK_HZ, STALE_S, Loop, Machine
 from icl_core.drive.safety.plan import Plan, unseen_speed_rad_s
 from icl_core.drive.streaming.events import Chunk
 from icl_core.drive.streaming.stream import Stream
@@ -29,7 +29,6 @@ OFFSET_SCALES = (1.0, math.sqrt(0.5), math.sqrt(2))  # the likeliest first; the 
 DOUBT_PER_NOISE, CLEAR_DOUBT, HOPELESS_DOUBT = 0.35, 0.06, 0.3  # of a step's measured size
 LEAST_OFFSET_SCALE = 0.25
 SLOW_CURRENT_S, LONGEST_LAG_S = 5e-3, 0.04
-SLOW_LINK_HZ = 40.0
 
 PROBE_SPEED, PROBE_S, PROBE_TICKS = 0.1, 0.15, 6  # the speed is a share of the limit
 MOST_STEPS, MOST_PROBES, MOST_CYCLES = 5, 8, 5

@@ -12,6 +12,7 @@ STALE_S = 0.45  # how long a setpoint can outlive the link: the heartbeat, and t
 CLEAR_MOTION_RAD = 0.03  # more than friction and cogging give elastically
 PULSE_S = 0.02  # of torque, which is enough to show that a rotor can move
 ASSUMED_LAG_S = 1e-3  # of the current, until it is measured
+SLOW_LINK_HZ = 40.0
 FRICTION_TRUST = 0.7  # friction falls as a machine warms up, and the inertia is only an estimate
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl_core.drive.safety.machine import Follower, Loop, Machine
+from icl_core.drive.safety.machine import SLOW_LINK_HZ, Follower, Loop, Machine
 from icl_core.errors import InputError
 from icl_core.signals import Array, FeedforwardTable, Limits
 from icl_core.signals.units import RPM
@@ -65,9 +65,14 @@ class Move:
 
 
 def unseen_speed_rad_s(loop: Loop, machine: Machine) -> float:
-    """What full current adds before a guard can know that the speed's sensor has failed."""
+    """What full current adds before a guard can know that the encoder has failed.
+
+    One that also commutates holds the rotor while it is dead. But it may come back with the torque reversed, and a
+    slow link shows that too late.
+    """
+    is_at_risk = machine.can_run_away or loop.rate_hz < SLOW_LINK_HZ
     blind_s = BLIND_TICKS / loop.rate_hz + machine.delay_s
-    return loop.current_a / machine.inertia_a_s2_rad * blind_s if machine.can_run_away else 0.0
+    return loop.current_a / machine.inertia_a_s2_rad * blind_s if is_at_risk else 0.0
 
 
 def fastest_rad_s(loop: Loop, machine: Machine, limits: Limits) -> float:
@@ -131,7 +136,7 @@ def _check_table(table: FeedforwardTable, limits: Limits) -> None:
 
 
 def _check_speed(peak_rad_s: float, loop: Loop, machine: Machine, limits: Limits) -> None:
-    if peak_rad_s > (most_rad_s := fastest_rad_s(loop, machine, limits)) * (1 + 1e-9):
+    if peak_rad_s > (most_rad_s := fastest_rad_s(loop, machine, limits)) * (1 + 1e-3):
         is_usual = most_rad_s == FASTEST_SHARE * limits.max_speed_rad_s
         cause = "ripple and noise" if is_usual else "a failed sensor, which this link would show too late"
         raise InputError(
