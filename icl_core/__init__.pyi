@@ -1,4 +1,3 @@
-from .control.pi import design_pi as design_pi
 from .drive.errors import RunAborted as RunAborted
 from .drive.errors import RunStopped as RunStopped
 from .drive.tmc9660.setup import Setup as Setup
@@ -54,5 +53,6 @@ from .workflow.session import Session as Session
 from .workflow.session import connect as connect
 from .workflow.session import connect_emulated as connect_emulated
 from .workflow.session import list_ports as list_ports
+from .workflow.tune import design_pi as design_pi
 from .workflow.tune import tune as tune
 from .workflow.verify import verify as verify

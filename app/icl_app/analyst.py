@@ -16,7 +16,7 @@ from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.moves import MOVES, Move, preset
 
 if TYPE_CHECKING:
-    from icl_core.identification.trust import Uncovered
+    from icl_core.identification.coverage import Uncovered
     from icl_core.workflow.predict import Identification
     from icl_core.workflow.session import Session
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from icl_core.control.pi import design_pi, margins_of
+from icl_core.control.pi import margins_of
 from icl_core.control.plant import LinearPlant, LoopModel
 from icl_core.errors import InputError
 from icl_core.jobs import SILENT, Job
@@ -23,6 +23,7 @@ from icl_core.workflow.predict import identify
 from icl_core.workflow.refine import refine
 from icl_core.workflow.session import connect_emulated
 from icl_core.workflow.simulated import SimulatedPlayer
+from icl_core.workflow.tune import design_pi
 
 Table = dict[str, dict[str, float]]
 

@@ -1,14 +1,13 @@
 """Well-tuned PI gains from a capture, with margins that hold for the delay and for any coupling."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from icl_core.control.plant import LinearPlant, LoopModel, identify_loop
+from icl_core.control.plant import LinearPlant, LoopModel
 from icl_core.errors import InputError
-from icl_core.signals import Array, Capture, PiGains
+from icl_core.signals import Array, PiGains
 
 PHASE_MARGIN_DEG = 50.0
 GAIN_MARGIN_DB = 8.0
@@ -76,16 +75,12 @@ def margins_of(loop: LoopModel, gains: PiGains) -> Margins:
     return _OpenLoop(loop, loop.best).margins(gains.kp_a_s_rad, np.array([gains.ki_a_rad / gains.kp_a_s_rad]))[0]
 
 
-def design_pi(
-    capture: Capture | Sequence[Capture],
-    *,
-    phase_margin_deg: float = PHASE_MARGIN_DEG,
-    gain_margin_db: float = GAIN_MARGIN_DB,
+def design_for(
+    loop: LoopModel, phase_margin_deg: float = PHASE_MARGIN_DEG, gain_margin_db: float = GAIN_MARGIN_DB
 ) -> PiDesign:
     """The gains with the largest kp × ki, and so the least squared error after a step in load, within the margins."""
     _check_range("phase margin", phase_margin_deg, PHASE_MARGIN_RANGE_DEG, "degrees")
     _check_range("gain margin", gain_margin_db, GAIN_MARGIN_RANGE_DB, "dB")
-    loop = identify_loop(capture)
     best, inertia = _OpenLoop(loop, loop.best), loop.best.inertia_a_s2_rad
     ceiling_kp, limited_by = _ceiling(loop)
 

@@ -12,10 +12,9 @@ from itertools import product
 import numpy as np
 
 from icl_core.errors import CaptureError
-from icl_core.identification.preparation import prepare
-from icl_core.identification.prompt import Prompt
-from icl_core.identification.shape import Shape, fit_shapes
-from icl_core.model.motor.learned import LARGEST_LOAD_SHARE, coupling, inertia_a_s2_rad
+from icl_core.identification.machine import Machine
+from icl_core.identification.parameters import LARGEST_LOAD_SHARE
+from icl_core.identification.search import Found
 from icl_core.signals import Array, Capture
 from icl_core.signals.spectrum import Complex, Spectra
 
@@ -51,6 +50,19 @@ class LoopModel:
     current_lag_s: float
     top_hz: float  # how far up the capture reached
 
+    @classmethod
+    def of(cls, machine: Machine, found: Found, captures: Sequence[Capture]) -> "LoopModel":
+        """The machine's linear part, among those that its search could not rule out."""
+        if machine.inertia_a_s2_rad <= 0:
+            raise CaptureError("The capture shows no inertia. Check the current's sign, or record a faster chirp.")
+        best, top_hz = _linear(machine), max(Spectra(each).top_hz for each in captures)
+        others = [*_near(best, top_hz)] if machine.coupled else []
+        if not machine.resonant:
+            others += _unseen(best, top_hz)
+        if (runner_up := found.machine(found.runner_up)).inertia_a_s2_rad > 0:
+            others.append(_linear(runner_up))
+        return cls(best, (best, *others), max(machine.delay_s, CHIP_FILTER_DELAY_S), machine.current_lag_s, top_hz)
+
     def lags(self, frequency_hz: Array) -> tuple[Array, Array]:
         """Gain and phase, in radians, of all that lies between the PI's output and its input, the machine aside.
 
@@ -63,26 +75,9 @@ class LoopModel:
         return gain, -2 * np.arctan(filtered) - np.arctan(lagged) - omega * dead_time_s
 
 
-def identify_loop(capture: Capture | Sequence[Capture]) -> LoopModel:
-    """Friction, backlash and the coupling can pass for one another, so all are fitted; the linear part is kept."""
-    captures = [capture] if isinstance(capture, Capture) else capture
-    prompt = prepare(captures)
-    shape, runner_up = fit_shapes(prompt)
-    if shape.plain[0] <= 0:
-        raise CaptureError("The capture shows no inertia. Check the current's sign, or record a faster chirp.")
-    best, top_hz = _linear(shape, prompt), max(Spectra(each).top_hz for each in captures)
-    others = [*(_near if shape.coupled else _unseen)(best, top_hz)]
-    if runner_up.plain[0] > 0:
-        others.append(_linear(runner_up, prompt))
-    delay_s = max(shape.delay / prompt.band_hz, CHIP_FILTER_DELAY_S)
-    return LoopModel(best, (best, *others), delay_s, prompt.current_lag_s, top_hz)
-
-
-def _linear(shape: Shape, prompt: Prompt) -> LinearPlant:
-    inertia, found = inertia_a_s2_rad(shape, prompt), coupling(shape, prompt)
-    return (
-        LinearPlant(inertia, found.load_share, found.antiresonance_hz, found.damping) if found else LinearPlant(inertia)
-    )
+def _linear(machine: Machine) -> LinearPlant:
+    inertia, load = machine.inertia_a_s2_rad, machine.sprung_load
+    return LinearPlant(inertia, load.load_share, load.antiresonance_hz, load.damping) if load else LinearPlant(inertia)
 
 
 def _unseen(rigid: LinearPlant, top_hz: float) -> Iterator[LinearPlant]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from icl_core.errors import CaptureError
 from icl_core.identification.prompt import CLEAR, STEP, Prompt
@@ -10,10 +11,15 @@ from icl_core.signals import Array, FeedforwardTable, Profile
 from icl_core.signals.resample import FineMove
 
 REST_SHARE = 1e-3  # of the peak speed: slower than this there is no Coulomb term
-TRIAL_DELAYS = np.linspace(-0.12, 0.36, 25)  # in cycles of the band's edge
+EARLIEST_DELAY, SHORT_DELAY, LONGEST_DELAY = -0.12, 0.36, 3.5  # in cycles of the band's edge
+EARLIEST_DELAY_S, USUAL_DELAY_S, LONGEST_DELAY_S = -0.015, 0.01, 0.2
+DELAY_COST = 0.03  # in the log of the residual's energy, as are the next
+LONG_DELAY_COST = 0.7  # a resonance turns the phase too, and a long delay would mimic a part of that
+SPRING_COST = 1.5  # a factor on the residual's energy
 CLEAR_SHARE = 0.1  # of the current's RMS: a term that carries this much is no accident of the fit
 MIN_SIGNIFICANCE = 30.0  # explained energy over the residual energy of one line
 NOISE_LIKE_SIGNIFICANCE = 10.0  # over the whole residual, for a speed that cannot be told from noise
+POOR_FIT = 0.4  # of the effort's variance, left unexplained
 OFFSET_RIDGE = 0.01
 LOOP_CORNER = 0.3  # in bands; a current error above it moves the speed less and less
 
@@ -41,7 +47,7 @@ class PhysicsFit:
     step_s: float
 
     def current_a(self, velocity_rad_s: Array, acceleration_rad_s2: Array) -> Array:
-        terms = _terms(velocity_rad_s, acceleration_rad_s2, self.rest_rad_s)
+        terms = rigid_terms(velocity_rad_s, acceleration_rad_s2, self.rest_rad_s)
         return np.asarray(
             terms @ np.array([self.inertia_a_s2_rad, self.viscous_a_s_rad, self.coulomb_a, self.offset_a])
         )
@@ -59,7 +65,7 @@ def term_rows(fit: object, unit: str) -> list[tuple[str, str]]:
     return [(label, form.format(value=value, thousandths=1e3 * value, unit=unit)) for label, form, value in values]
 
 
-def _terms(velocity: Array, acceleration: Array, rest: float) -> Array:
+def rigid_terms(velocity: Array, acceleration: Array, rest: float) -> Array:
     direction = np.sign(velocity) * (np.abs(velocity) > rest)
     return np.column_stack([acceleration, velocity, direction, np.ones_like(velocity)])
 
@@ -75,25 +81,25 @@ def fit_physics(prompt: Prompt, *, check: bool = True) -> PhysicsFit:
     With `check`, raises `CaptureError` if the motion explains none of the current, or a sign is reversed.
     """
     low_pass = loop_weights(prompt)[:, None]
-    terms = low_pass * prompt.spectrum(_terms(prompt.step_velocity, prompt.acceleration, REST_SHARE))
-    # In a log that runs one way, Coulomb friction and the offset look alike. A faint ridge gives it all to friction.
-    ridge = OFFSET_RIDGE * np.linalg.norm(terms[:, 3]) * np.eye(4)[3]
-    inverse = np.linalg.pinv(np.vstack([terms, ridge]), rcond=1e-6)[:, :-1]
-
-    def fit(delays: Array) -> tuple[Array, Array]:
-        efforts = low_pass * prompt.spectrum(np.column_stack([prompt.delayed_effort(delay) for delay in delays]))
-        weights = inverse @ efforts
-        return weights, np.square(efforts - terms @ weights).sum(axis=0)
-
-    _, errors = fit(TRIAL_DELAYS)
-    best = int(np.clip(errors.argmin(), 1, len(errors) - 2))
-    near = slice(best - 1, best + 2)
-    fine = np.linspace(TRIAL_DELAYS[best - 1], TRIAL_DELAYS[best + 1], 41)
-    delay = fine[np.polyval(np.polyfit(TRIAL_DELAYS[near], errors[near], 2), fine).argmin()]
-    weights = fit(np.array([delay]))[0][:, 0]
+    steps = np.column_stack([rigid_terms(prompt.step_velocity, prompt.acceleration, REST_SHARE), prompt.position])
+    steps[:, -1] -= prompt.position.mean()
+    columns = low_pass * prompt.spectrum(steps)
+    delay = _delay(prompt, columns, low_pass)
+    if (settled := prompt.settled(delay)) is not prompt:
+        prompt, columns = settled, low_pass * settled.spectrum(steps)
+    effort = low_pass * prompt.delayed_effort(np.array([delay]))
     if check:
-        _check_sense(prompt, terms, delay)
-    inertia, viscous, coulomb, offset = weights
+        _check_sense(prompt, columns, effort[:, 0])
+    terms, constant = columns[:, :4], columns[:, 3:4]
+    weights, left = least_squares(terms, effort)
+    if left > POOR_FIT * least_squares(constant * np.eye(4)[3], effort)[1]:
+        # What it cannot explain is then large, and would be passed to the inertia where the weights let go.
+        even = (1 / (1 + (prompt.frequency / 2) ** 8))[:, None] / low_pass
+        terms, effort = even * terms, even * effort
+        weights = least_squares(terms, effort)[0]
+    if weights[0] < 0:  # a negative inertia would push against every change of speed
+        weights = least_squares(terms * [0, 1, 1, 1], effort)[0]
+    inertia, viscous, coulomb, offset = weights[:, 0]
 
     per_speed = prompt.effort_a / prompt.speed_rad_s
     return PhysicsFit(
@@ -101,18 +107,40 @@ def fit_physics(prompt: Prompt, *, check: bool = True) -> PhysicsFit:
         float(viscous * per_speed),
         float(coulomb * prompt.effort_a),
         float(offset * prompt.effort_a),
-        float(delay / prompt.band_hz),
-        prompt.current_lag_s,
+        delay / prompt.band_hz,
+        prompt.current_lag_s(delay),
         REST_SHARE * prompt.speed_rad_s,
         STEP / prompt.band_hz,
     )
 
 
-def _check_sense(prompt: Prompt, terms: Array, delay: float) -> None:
+def least_squares(terms: Array, efforts: Array) -> tuple[Array, Array]:
+    """For each column of efforts, the weights of terms that start as `rigid_terms` do, and the energy left."""
+    # In a log that runs one way, Coulomb friction and the offset look alike. A faint ridge gives it all to friction.
+    ridge = OFFSET_RIDGE * np.linalg.norm(terms[:, 3]) * np.eye(terms.shape[1])[3]
+    sizes = np.linalg.norm(terms, axis=0) + 1e-300
+    weights = (np.linalg.pinv(np.vstack([terms, ridge]) / sizes, rcond=1e-6)[:, :-1] / sizes[:, None]) @ efforts
+    return weights, np.square(efforts - terms @ weights).sum(axis=0) + 1e-300
+
+
+def _delay(prompt: Prompt, columns: Array, low_pass: Array) -> float:
+    """In cycles. A delay has to earn its length, as on a slow or simple motion it can pass for inertia or friction."""
+    longest = np.clip(LONGEST_DELAY_S * prompt.band_hz, SHORT_DELAY, LONGEST_DELAY)
+    trials = np.append(np.arange(EARLIEST_DELAY, SHORT_DELAY, 0.04), np.arange(SHORT_DELAY, longest + 0.08, 0.08))
+    efforts, delays = low_pass * prompt.delayed_effort(trials), np.arange(trials[0], trials[-1], 0.002)
+    rigid, sprung = (CubicSpline(trials, least_squares(terms, efforts)[1]) for terms in (columns[:, :4], columns))
+    errors = np.minimum(rigid(delays), SPRING_COST * sprung(delays))
+    cost = np.log(errors.clip(1e-9 * errors.max())) + LONG_DELAY_COST * (delays > SHORT_DELAY)
+    cost[delays < EARLIEST_DELAY_S * prompt.band_hz] = np.inf
+    cost += DELAY_COST * np.log1p((delays / prompt.band_hz / USUAL_DELAY_S) ** 2)
+    return float(delays[cost.argmin()])
+
+
+def _check_sense(prompt: Prompt, columns: Array, effort: Array) -> None:
     # A spring or a pendulum can take most of the current. That is no error, unless the travel is only noise.
     low_pass, is_clear = loop_weights(prompt), prompt.clarity.max() > CLEAR
-    effort, spring = (low_pass * prompt.spectrum(x) for x in (prompt.delayed_effort(delay), prompt.position))
-    columns = np.column_stack([terms, spring * is_clear])
+    terms = columns[:, :4]
+    columns = columns if is_clear else terms
     weights = np.linalg.lstsq(columns, effort, rcond=1e-6)[0]
     error, lines = float(np.square(effort - columns @ weights).sum()), float(low_pass @ low_pass)
     constant = terms[:, 3] / np.linalg.norm(terms[:, 3])

@@ -6,38 +6,37 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
 from scipy.interpolate import CubicSpline
 
 from icl_core.errors import CaptureError
-from icl_core.identification.prompt import CLEAR, FRAME_ROWS, STEP, STEPS_PER_CYCLE, STEPS_PER_ROW, Prompt
+from icl_core.identification.band import excited_band_hz
+from icl_core.identification.position import aligned_rad
+from icl_core.identification.prompt import CLEAR, FRAME_ROWS, JOIN_STEPS, STEP, STEPS_PER_ROW, Frame, Prompt
 from icl_core.signals.arrays import Array, integrate
 from icl_core.signals.capture import Capture
+from icl_core.signals.resample import low_passed
 
-BAND_ENERGY_SHARE = 0.96
-OPPOSED = (0.6, 0.85)  # minus the cosine of their phase: from still a delayed inertia to clearly the controller
-BAND_MARGIN = 1.3  # the last of the energy still informs
 MIN_SAMPLES = 32
-MIN_CYCLES = 8.0
+USUAL_CYCLES = 100.0  # a slower capture gets a finer grid than its band asks for, to show friction and ripple
+FINEST = 8.0  # times its band
 MAX_STEPS = 500_000  # of a longer capture, evenly spread stretches are used
 STRETCHES = 16
 GAP_PERIODS = 4.5
-JOIN_STEPS = 4 * STEPS_PER_CYCLE  # before each stretch, for a model's states to settle
-AT_REST = 0.05  # of the peak speed
 CLEAR_QUANTILE = 0.98  # a line counts as clear if a few of its frames are
-CUTOFF_MARGIN = 1.3  # over the highest clear line
+LOWEST_CUTOFF = 1.5  # in bands
+CUTOFF_MARGIN = 1.5  # over the highest clear line
 
 
 def prepare(captures: Sequence[Capture]) -> Prompt:
     """Raises `CaptureError` for captures that hold no information."""
     _check(captures)
-    band_hz = max(excited_band_hz(capture) for capture in captures)
+    excited_hz, rate_hz = max(map(excited_band_hz, captures)), min(1 / capture.period_s for capture in captures)
+    fine_hz = min(USUAL_CYCLES / sum(capture.duration_s for capture in captures), FINEST * excited_hz, rate_hz / 8)
+    band_hz = max(excited_hz, fine_hz)
     step_s = STEP / band_hz
-    stretches = [
-        _on_grid(capture, span, step_s, position_rad[span][0])
-        for capture, position_rad in zip(captures, map(_position_rad, captures), strict=True)
-        for span in _spans(capture, captures, step_s)
-    ]
+    positions_rad, frame = _positions_rad(captures)
+    spans = [(number, span) for number, run in enumerate(captures) for span in _spans(run, captures, step_s)]
+    stretches = [_on_grid(captures[number], positions_rad[number], span, step_s) for number, span in spans]
     speed_rad_s = max(float(np.quantile(np.abs(velocity[::STEPS_PER_ROW]), 0.999)) for velocity, *_ in stretches)
     effort_a = float(np.concatenate([effort for _, effort, *_ in stretches]).std())
 
@@ -48,6 +47,7 @@ def prepare(captures: Sequence[Capture]) -> Prompt:
     velocity, effort, position, valid = (np.concatenate(column) for column in zip(*parts, strict=True))
     rows = (math.ceil(len(effort) / (STEPS_PER_ROW * FRAME_ROWS)) + 1) * FRAME_ROWS + 2
     missing = rows * STEPS_PER_ROW - len(effort)
+    joins = np.cumsum([len(part[0]) for part in parts[:-1]], dtype=np.intp)
     lags_s = [capture.current_lag_s for capture in captures if capture.current_lag_s is not None]
     velocity = np.pad(velocity, (0, missing + 1), mode="edge") / speed_rad_s
     prompt = Prompt(
@@ -56,13 +56,16 @@ def prepare(captures: Sequence[Capture]) -> Prompt:
         np.pad(effort, (0, missing), mode="edge") / effort_a,
         np.pad(position, (0, missing), mode="edge") * band_hz / speed_rad_s,
         np.asarray(np.pad(valid, (0, missing)).reshape(rows, STEPS_PER_ROW).all(axis=1)),
+        np.array([number for number, _ in spans])[np.searchsorted(joins, np.arange(rows) * STEPS_PER_ROW, "right")],
         band_hz,
         speed_rad_s,
         effort_a,
-        min(1 / capture.period_s for capture in captures) / band_hz,
+        rate_hz / band_hz,
         float(np.mean(lags_s)) if lags_s else None,
+        excited_hz / band_hz,
+        frame,
     )
-    return _denoised(prompt, joins=np.cumsum([len(part[0]) for part in parts[:-1]], dtype=np.intp))
+    return _denoised(prompt, joins)
 
 
 def _denoised(prompt: Prompt, joins: NDArray[np.intp]) -> Prompt:
@@ -72,12 +75,10 @@ def _denoised(prompt: Prompt, joins: NDArray[np.intp]) -> Prompt:
     for a soft one in the fit, and is then too sharp on a clean move.
     """
     clarity = np.quantile(prompt.clarity.reshape(-1, len(prompt.lines)), CLEAR_QUANTILE, axis=0)
-    cutoff = max(CUTOFF_MARGIN * prompt.lines.max(initial=0, where=clarity > CLEAR), 1.0)
-    smooth = []
-    for stretch in np.split(prompt.velocity, joins):
-        size = fft.next_fast_len(len(stretch), real=True)
-        waves = fft.dct(np.pad(stretch, (0, size - len(stretch)), mode="edge"))
-        smooth.append(fft.idct(waves / (1 + (np.arange(size) / (2 * size * STEP * cutoff)) ** 8))[: len(stretch)])
+    cutoff = max(CUTOFF_MARGIN * prompt.lines.max(initial=0, where=clarity > CLEAR), LOWEST_CUTOFF)
+    smooth = [
+        low_passed(part, lambda f: 1 / (1 + (f / STEP / cutoff) ** 8)) for part in np.split(prompt.velocity, joins)
+    ]
     return replace(prompt, velocity=np.concatenate(smooth))
 
 
@@ -97,33 +98,6 @@ def _check(captures: Sequence[Capture]) -> None:
             raise CaptureError("The current never changes in this capture. Check that i_q was recorded.")
 
 
-def excited_band_hz(capture: Capture) -> float:
-    """The frequency below which lies nearly all that speed and effort have in common above their noise floors."""
-    count = min(round(capture.duration_s / capture.period_s) + 1, 4 * len(capture))
-    time_s = np.linspace(capture.time_s[0], capture.time_s[-1], count)
-    size = fft.next_fast_len(count, real=True)
-    frequency_hz = np.arange(size) / (2 * size * (time_s[1] - time_s[0]))
-    edges = np.unique(np.geomspace(8, size, 60).astype(int)) - 8
-    edges = np.append(edges[:-1], size)
-    shared, waves = np.ones(len(edges) - 1), []
-    for signal in (capture.velocity_rad_s, capture.iq_a):
-        even = np.interp(time_s, capture.time_s, signal)
-        even = np.pad((even - even.mean()) / np.ptp(signal), (0, size - count), mode="symmetric")
-        waves.append(fft.rfft(np.concatenate([even, np.zeros(size)]))[:-1])
-        power = fft.dct(even) ** 2
-        mean = np.add.reduceat(power, edges[:-1]) / np.diff(edges)
-        floor = np.median(power[size // 2 :]) / 0.455  # the median of a squared normal variable
-        shared *= np.sqrt(np.maximum(mean - 2 * floor, 1e-6 * mean))
-    # Where the effort simply opposes the speed, the pair shows the controller answering noise or cogging.
-    cross = waves[0].conj() * waves[1]
-    opposition = -np.add.reduceat(cross.real, edges[:-1]) / (np.add.reduceat(np.abs(cross), edges[:-1]) + 1e-300)
-    shared *= np.interp(opposition, OPPOSED, (1.0, 0.01))
-    upper_hz = frequency_hz[edges[1:] - 1]
-    energy = np.cumsum(shared * np.diff(edges) * upper_hz**0.75)
-    band_hz = BAND_MARGIN * float(np.interp(BAND_ENERGY_SHARE * energy[-1], energy, upper_hz))
-    return min(max(band_hz, MIN_CYCLES / capture.duration_s), 0.3 / capture.period_s)
-
-
 def _spans(capture: Capture, captures: Sequence[Capture], step_s: float) -> list[slice]:
     share = MAX_STEPS * step_s / sum(other.duration_s for other in captures)
     if share >= 1:
@@ -132,15 +106,18 @@ def _spans(capture: Capture, captures: Sequence[Capture], step_s: float) -> list
     return [slice(start, start + length) for start in np.linspace(0, len(capture) - length, STRETCHES).astype(int)]
 
 
-def _position_rad(capture: Capture) -> Array:
-    """From where the capture rested at first. One that starts in motion has no such place, and its mean stands in."""
-    speed = capture.velocity_rad_s
-    position_rad = integrate(capture.time_s, speed)
-    return np.asarray(position_rad - position_rad.mean() * (abs(speed[0]) > AT_REST * np.abs(speed).max()))
+def _positions_rad(captures: Sequence[Capture]) -> tuple[list[Array], Frame]:
+    """The logged positions where all have one that agrees with the speed, and otherwise each one's travel."""
+    given = [(run.time_s, run.velocity_rad_s, run.position_rad) for run in captures if run.position_rad is not None]
+    logged = [position_rad for columns in given if (position_rad := aligned_rad(*columns)) is not None]
+    if len(logged) == len(captures):
+        return logged, "logged"
+    travels_rad = [integrate(run.time_s, run.velocity_rad_s) for run in captures]
+    return travels_rad, "travel" if len(captures) == 1 and not given else "unknown"
 
 
 def _on_grid(
-    capture: Capture, span: slice, step_s: float, start_rad: float
+    capture: Capture, position_rad: Array, span: slice, step_s: float
 ) -> tuple[Array, Array, Array, NDArray[np.bool_]]:
     """Velocity at each step's start, effort and position at its middle, and whether samples were near."""
     time_s = capture.time_s[span] - capture.time_s[span][0]
@@ -155,10 +132,13 @@ def _on_grid(
     curve = CubicSpline(knots_s, np.column_stack([np.interp(knots_s, time_s, column) for column in signals.T]))
 
     # Means over a step, not point values, so that fast sampling averages its noise away.
-    half_steps_s = np.arange(int(2 * time_s[-1] / step_s) + 1) * step_s / 2
-    integral = curve.antiderivative()(half_steps_s)
+    half_steps_s, antiderivative = np.arange(int(2 * time_s[-1] / step_s) + 1) * step_s / 2, curve.antiderivative()
+    integral = antiderivative(half_steps_s)
     means = (integral[2:] - integral[:-2]) / step_s
     steps = len(means) // 2
     interval = np.searchsorted(time_s, half_steps_s[1 : 2 * steps : 2]) - 1
-    position_rad = start_rad + integral[2 : 2 * steps + 2 : 2, 0]
+    # The speed draws the position's curve between samples, and the position corrects the speed's drift.
+    drift_rad = position_rad[span][apart] - antiderivative(time_s)[:, 0]
+    middles = slice(2, 2 * steps + 2, 2)
+    position_rad = integral[middles, 0] + np.interp(half_steps_s[middles], time_s, drift_rad)
     return means[0 : 2 * steps : 2, 0], means[1 : 2 * steps : 2, 1], position_rad, ~gap[interval]

@@ -4,12 +4,14 @@ Every method renders its table through `FineMove`, so they differ only in the cu
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import fft
 from scipy.interpolate import Akima1DInterpolator
 from scipy.linalg import solve_banded
 
@@ -21,6 +23,7 @@ Real = TypeVar("Real", np.float32, np.float64)
 
 TYPICAL_CURRENT_LAG_S = 0.9e-3  # assumed where a capture does not say
 MAX_FINE_STEPS = 40_000_000
+MOST_BOOST = 0.25
 EDGE_ROWS = 3  # rendered beyond each end, so that the first and last rows are like any other
 
 
@@ -39,6 +42,15 @@ def decimate(values: NDArray[Real], factor: int) -> NDArray[Real]:
     return smoothed.reshape(-1, *values.shape[1:])
 
 
+def low_passed(values: NDArray[Real], gain: Callable[[Array], Array]) -> NDArray[Real]:
+    """Filter each column with no delay. `gain` is a function of the frequency, in cycles a sample."""
+    size = fft.next_fast_len(len(values), real=True)
+    waves = fft.dct(np.pad(values.T, [(0, 0)] * (values.ndim - 1) + [(0, size - len(values))], mode="edge"))
+    waves *= gain(np.arange(size) / (2 * size))
+    filtered: NDArray[Real] = fft.idct(waves).T[: len(values)]
+    return filtered
+
+
 @dataclass(frozen=True, eq=False)
 class FineMove:
     """A move on a grid of `factor` steps per row. Step n lies between velocities n and n + 1."""
@@ -47,6 +59,7 @@ class FineMove:
     step_s: float
     factor: int
     rows: slice  # the profile's own rows, among all that the grid covers
+    first_row: float  # where the first velocity lies among the profile's rows
 
     @classmethod
     def of(cls, profile: Profile, longest_step_s: float, lead_s: float, lead_in_s: float = 0.0) -> "FineMove":
@@ -59,7 +72,18 @@ class FineMove:
             longest_s = MAX_FINE_STEPS * period_s / factor
             raise InputError(f"The move lasts {profile.duration_s:g} s, and the limit is {longest_s:.0f} s. Split it.")
         at_row = np.arange(steps + 1) / factor - (before + 0.5 - lead_s / period_s)
-        return cls(_between_rows(profile.velocity_rad_s, at_row), period_s / factor, factor, slice(before, -EDGE_ROWS))
+        velocity_rad_s = _between_rows(profile.velocity_rad_s, at_row)
+        return cls(velocity_rad_s, period_s / factor, factor, slice(before, -EDGE_ROWS), float(at_row[0]))
+
+    def position_rad(self, row_position_rad: Array) -> Array:
+        """At each step's middle. The velocity draws the curve between the rows' positions."""
+        moved_rad = self.step_velocity_rad_s * self.step_s
+        travel_rad = np.cumsum(moved_rad) - moved_rad / 2
+        at_row = self.first_row + (np.arange(len(travel_rad)) + 0.5) / self.factor
+        rows = np.arange(max(math.ceil(at_row[0]), 0), len(row_position_rad))
+        rows = rows if len(rows) else np.array([len(row_position_rad) - 1])
+        apart_rad = row_position_rad[rows] - np.interp(rows, at_row, travel_rad)
+        return np.asarray(travel_rad + np.interp(at_row, rows, apart_rad))
 
     @property
     def step_velocity_rad_s(self) -> Array:
@@ -69,8 +93,16 @@ class FineMove:
     def acceleration_rad_s2(self) -> Array:
         return np.diff(self.velocity_rad_s) / self.step_s
 
-    def held(self, current_a: NDArray[Real]) -> Array:
-        """The staircase whose integral, and so the speed that it causes, is nearest to that of the fine current."""
+    def held(self, current_a: NDArray[Real], smoothing_s: float = 0.0) -> Array:
+        """The staircase whose integral, and so the speed that it causes, is nearest to that of the fine current.
+
+        A smoothing that follows, given as its standard deviation, is undone as far as a gain of 1 + MOST_BOOST can.
+        """
+        if smoothing_s > 0:
+            smooth = low_passed(
+                current_a, lambda f: np.exp(-((math.tau * f * smoothing_s / self.step_s) ** 2) / 2 / MOST_BOOST)
+            )
+            current_a = current_a + MOST_BOOST * (current_a - smooth)
         rows = decimate(current_a, self.factor)
         rows = np.concatenate([rows[:1], rows, rows[-1:]])
         neighbour = (1 - self.factor**-2) / 6  # the overlap of two adjacent rows' effects

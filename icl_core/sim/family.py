@@ -20,6 +20,7 @@ HeldOut = Literal["maxwell-friction", "three-inertia"]
 HELD_OUT: tuple[HeldOut, ...] = ("maxwell-friction", "three-inertia")  # never trained on
 LINK_RATES_HZ = (83.0, 160.0)
 CHIRP_S = 16.0
+CHIRP_TOP_HZ = 10.0
 MOVE_S = 4.0
 FIRST_DEVELOPMENT_SEED = 100_000  # benchmarks report on seeds below this; nothing is tuned on those
 
@@ -75,7 +76,7 @@ def benchmark_rig(rng: Generator, two_inertias: bool) -> Rig:
 
 
 def chirped(rig: Rig, rate_hz: float, seed: int) -> Case:
-    chirp = excitation.chirp(clock(CHIRP_S, rate_hz), 0.1, 10.0, knee_hz=2.5)
+    chirp = excitation.chirp(clock(CHIRP_S, rate_hz), 0.1, CHIRP_TOP_HZ, knee_hz=2.5)
     run = simulate(rig, FeedforwardTable.without_feedforward(chirp), seed=seed)
     return Case(rig, run, rate_hz)
 

@@ -7,7 +7,7 @@ from icl_core.signals import Array, FeedforwardTable, Profile
 from icl_core.signals.resample import FineMove
 from icl_core.sim import physics
 from icl_core.sim.loop import LEAD_IN_S
-from icl_core.sim.physics import POSITION, SPEED, advance_load, motor_inertia_kg_m2
+from icl_core.sim.physics import MOTOR_FRICTION, POSITION, SPEED, advance_load, cogging_nm, motor_inertia_kg_m2
 from icl_core.sim.rig import Plant, Rig
 
 
@@ -19,14 +19,20 @@ def inverse_torque_nm(plant: Plant, state: Array, velocity: Array, dt_s: float) 
         state[SPEED] = velocity[step]
         state[POSITION] += dt_s * velocity[step]
         inertial = motor_inertia_kg_m2(plant, state[POSITION]) * (velocity[step + 1] - velocity[step]) / dt_s
-        torque[step] = inertial + advance_load(plant, state, dt_s)
+        needed = inertial + advance_load(plant, state, dt_s) + cogging_nm(plant, state[POSITION])
+        torque[step] = needed / (1 - plant.gear_loss * state[MOTOR_FRICTION] * np.sign(needed))
     return torque
 
 
 def true_inverse(rig: Rig, profile: Profile) -> FeedforwardTable:
-    """Drive the load along the profile and read off the current. Cogging is left out, as its phase is unknowable."""
+    """Drive the load along the profile and read off the current.
+
+    The rig starts at position zero. Cogging is left out unless the profile states that, as its phase is unknowable.
+    """
     profile = profile.evenly()
     plant, filter_s = rig.plant, rig.sensors.filter_delay_s
+    if profile.stated_position_rad is None:
+        plant = plant._replace(cogging_nm=0.0)
     in_motion = profile.velocity_rad_s[0] != 0
     move = FineMove.of(profile, 1 / rig.loop_rate_hz, filter_s + plant.current_lag_s, LEAD_IN_S * in_motion)
     state = physics.at_rest(plant)
@@ -35,4 +41,4 @@ def true_inverse(rig: Rig, profile: Profile) -> FeedforwardTable:
     # The filter and the lag smooth as well as delay. Undo that to second order, as far as the rows can carry it.
     spread_s2 = filter_s**2 / 4 + plant.current_lag_s**2 / 2
     iq_a -= min(spread_s2 / profile.period_s**2, 1.0) * np.diff(np.pad(iq_a, 1, mode="edge"), 2)
-    return FeedforwardTable(profile.time_s, profile.velocity_rad_s, iq_a, method="true inverse")
+    return FeedforwardTable.of(profile, iq_a, "true inverse")

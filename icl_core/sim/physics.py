@@ -75,12 +75,22 @@ def _outside_nm(plant: Plant, position: float, speed: float) -> float:
 
 
 @inlined
+def _inertia_slope_nm(plant: Plant, position: float, speed: float) -> float:
+    """What a changing inertia takes at a steady speed: dJ/dθ v² / 2."""
+    if plant.inertia_ripple == 0:
+        return 0.0
+    slope = -plant.inertia_ripple * plant.unbalance_per_rad * plant.motor_inertia_kg_m2
+    return slope * math.sin(plant.unbalance_per_rad * position + plant.unbalance_phase_rad) * speed * speed / 2
+
+
+@inlined
 def advance_load(plant: Plant, state: Array, dt_s: float) -> float:
     """Advance all that the motor drives, and return the torque that resists the motor, cogging aside."""
     position, speed = state[POSITION], state[SPEED]
     friction = _friction_nm(plant, state, MOTOR_FRICTION, speed, dt_s)
+    swung = _inertia_slope_nm(plant, position, speed)
     if plant.load_inertia_kg_m2 == 0:
-        return friction + _outside_nm(plant, position, speed)
+        return friction + swung + _outside_nm(plant, position, speed)
 
     twist = position - state[LOAD_POSITION]
     shaft = 0.0
@@ -97,7 +107,7 @@ def advance_load(plant: Plant, state: Array, dt_s: float) -> float:
         state[TIP_POSITION] += dt_s * state[TIP_SPEED]
     state[LOAD_SPEED] += dt_s * net / plant.load_inertia_kg_m2
     state[LOAD_POSITION] += dt_s * state[LOAD_SPEED]
-    return shaft + (1 - plant.load_friction_share) * friction
+    return shaft + swung + (1 - plant.load_friction_share) * friction
 
 
 @inlined
@@ -106,6 +116,11 @@ def motor_inertia_kg_m2(plant: Plant, position: float) -> float:
         return plant.motor_inertia_kg_m2
     angle = plant.unbalance_per_rad * position + plant.unbalance_phase_rad
     return plant.motor_inertia_kg_m2 * (1 + plant.inertia_ripple * math.cos(angle))
+
+
+@inlined
+def cogging_nm(plant: Plant, position: float) -> float:
+    return plant.cogging_nm * math.sin(plant.cogging_per_rad * position) if plant.cogging_nm != 0 else 0.0
 
 
 @inlined
@@ -121,8 +136,8 @@ def advance_current(plant: Plant, state: Array, command_a: float, dt_s: float) -
 @inlined
 def advance_mechanics(plant: Plant, state: Array, disturbance_nm: float, dt_s: float) -> None:
     """Move the motor under its present current. `disturbance_nm` pushes it forwards."""
-    torque = plant.torque_constant_nm_a * state[CURRENT] + disturbance_nm - advance_load(plant, state, dt_s)
-    if plant.cogging_nm != 0:
-        torque -= plant.cogging_nm * math.sin(plant.cogging_per_rad * state[POSITION])
+    made = plant.torque_constant_nm_a * state[CURRENT]
+    torque = made + disturbance_nm - advance_load(plant, state, dt_s) - cogging_nm(plant, state[POSITION])
+    torque -= plant.gear_loss * state[MOTOR_FRICTION] * abs(made)
     state[SPEED] += dt_s * torque / motor_inertia_kg_m2(plant, state[POSITION])
     state[POSITION] += dt_s * state[SPEED]

@@ -43,6 +43,7 @@ class Plant(NamedTuple):
     reference_rad_s: float = 1.0
     drag_nm_s2_rad2: float = 0.0
     load_friction_share: float = 0.0  # of Coulomb and viscous friction, where there is a coupling
+    gear_loss: float = 0.0  # friction for each unit of the motor's torque; the SMOOTH law has none
 
     gravity_nm: float = 0.0  # a constant load, which positive current holds
     spring_nm_rad: float = 0.0

@@ -11,16 +11,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from icl_core.identification.prompt import STEP, Prompt
+from icl_core.identification.machine import Machine
+from icl_core.identification.physics import fit_physics
+from icl_core.identification.prompt import Prompt
 from icl_core.jobs import SILENT, Job
 from icl_core.model.codec import HOP
-from icl_core.model.motor.direct import EFFORT_GAIN, DirectPath, on_grid, speed_signal
+from icl_core.model.motor.direct import EFFORT_GAIN, DirectPath, direct_move, on_grid, speed_signal
 from icl_core.model.motor.evidence import Evidence, Reading, stack
 from icl_core.model.motor.network import MotorModel
-from icl_core.model.motor.predictor import Predictor
+from icl_core.model.motor.predictor import read_machine
 from icl_core.signals import FeedforwardTable, Profile
-from icl_core.signals.resample import FineMove
-from icl_core.training.motor.labels import feature_rows, mean_square_error
+from icl_core.training.motor.labels import bending, mean_square_error, slope_rows
 from icl_core.training.targets import Lesson
 from icl_core.training.trainer import Schedule, fit
 
@@ -47,7 +48,7 @@ def tracking_error(model: MotorModel, lessons: Sequence[Lesson], method: str) ->
 
     @cache
     def tables(prompt: Prompt) -> Callable[[Profile], FeedforwardTable]:
-        return (Predictor.of(model, prompt) if method == "icl" else DirectPath.of(model.backbone, prompt)).table
+        return (read_machine(model, prompt) if method == "icl" else DirectPath.of(model.backbone, prompt)).table
 
     def error(lesson: Lesson) -> float:
         iq_a = torch.tensor(tables(lesson.prompt)(lesson.table).iq_a)
@@ -91,20 +92,26 @@ def finetune_layer(
 
 
 def _head_errors(model: MotorModel) -> Callable[[Lesson], Error]:
-    """A table is linear in the head's weights, so each lesson comes down to one small matrix."""
+    """A table is nearly linear in the head's change, so each lesson comes down to one small matrix."""
 
     @cache
-    def read(prompt: Prompt) -> tuple[Reading, Evidence]:
-        reading = Reading.of(model.backbone, prompt)
-        return reading, stack([reading.evidence()])
+    def read(prompt: Prompt) -> tuple[Machine, Evidence, Tensor]:
+        reading = Reading.of(prompt, fit_physics(prompt, check=False).delay_s)
+        z = DirectPath.of(model.backbone, prompt).z
+        return reading.found.machine(reading.found.best), stack([reading.evidence()]), z
 
     def prepare(lesson: Lesson) -> Error:
-        reading, evidence = read(lesson.prompt)
-        tables_a = torch.from_numpy(feature_rows(reading, lesson.table, lesson.table.iq_a).T * lesson.prompt.effort_a)
+        machine, evidence, z = read(lesson.prompt)
+        tables_a = torch.from_numpy(slope_rows(machine, lesson.table, lesson.table.iq_a).T * lesson.prompt.effort_a)
         fit_a = torch.tensor(lesson.table.iq_a) - tables_a[-1]
         columns = torch.cat([lesson.response(tables_a[:-1]), lesson.error_with(fit_a)[None]])
         gram = (columns @ columns.T / columns.shape[1])[None, None]
-        return lambda: mean_square_error(model.head(evidence).weights, gram)[0, 0]
+
+        def error() -> Tensor:
+            change = model.head(evidence, z).change
+            return mean_square_error(change, gram)[0, 0] * (2 * bending(change)[0]).exp()
+
+        return error
 
     return prepare
 
@@ -118,7 +125,7 @@ def _direct_errors(model: MotorModel) -> Callable[[Lesson], Error]:
 
     def prepare(lesson: Lesson) -> Error:
         prompt = lesson.prompt
-        move = FineMove.of(lesson.table, STEP / prompt.band_hz, prompt.current_lag_s)
+        move = direct_move(prompt, lesson.table)
         signal = speed_signal(*on_grid(prompt, move))
         length, rows = signal.shape[1], (len(move.velocity_rad_s) - 1) // move.factor
         # A few moves are soon learned by heart, unless each is seen at many places within the codec's tokens.

@@ -10,8 +10,8 @@ from icl_core.drive.commissioning.sweep import CURRENT_SHARE
 from icl_core.drive.safety.machine import Machine
 from icl_core.drive.safety.plan import fastest_rad_s, plan_move
 from icl_core.errors import InputError
+from icl_core.identification.coverage import Coverage
 from icl_core.identification.preparation import prepare
-from icl_core.identification.trust import Coverage
 from icl_core.signals import Array, Capture, FeedforwardTable, Limits, Profile
 from icl_core.signals.moves import SPEED_SHARE, Points, default_move
 from icl_core.workflow.recorded import recorded_loop

@@ -180,8 +180,7 @@ def coefficients(identification: Identification, gains: PiGains | None = None) -
         "version": COEFFICIENTS_VERSION,
         "model_hash": identification.model_hash,
         "effort_unit": identification.captures[0].effort_unit,
-        "coefficients": {term: float(getattr(learned, term)) for term in terms}
-        | {"lead_s": float(learned.delay_s + physics.current_lag_s)},
+        "coefficients": {term: float(getattr(learned, term)) for term in terms} | {"lead_s": float(learned.lead_s)},
         "friction": {"speed_rad_s": learned.speed_rad_s.tolist(), "friction_a": learned.friction_a.tolist()},
         "coupling": learned.coupling and learned.coupling._asdict(),
         "physics": {term: getattr(physics, term) for term in terms},

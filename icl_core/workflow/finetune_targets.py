@@ -9,7 +9,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
 from icl_core.control.metrics import tracking_error
-from icl_core.control.plant import LoopModel, identify_loop
+from icl_core.control.plant import LoopModel
 from icl_core.errors import CaptureError, InputError
 from icl_core.identification.preparation import MIN_SAMPLES
 from icl_core.jobs import SILENT, Job
@@ -32,16 +32,16 @@ def lessons_from(examples: Sequence[Example], model: MotorModel, job: Job = SILE
     prompts: dict[bytes, Capture] = {}
 
     @cache
-    def read(capture: Capture) -> tuple[Identification, LoopModel]:
-        return identify(capture, model), identify_loop(capture)
+    def read(capture: Capture) -> Identification:
+        return identify(capture, model)
 
     lessons: list[Lesson] = []
     for example in examples:
         job.report("Reading the chirps", len(lessons) / len(examples))
         _check(example)
         # Examples of one machine each bring their own copy of its chirp, which is read once.
-        known, loop = read(prompts.setdefault(example.prompt.iq_a.tobytes(), example.prompt))
-        lessons.append(_lesson(example.run, known, loop))
+        known = read(prompts.setdefault(example.prompt.iq_a.tobytes(), example.prompt))
+        lessons.append(_lesson(example.run, known))
     return lessons
 
 
@@ -56,8 +56,8 @@ def _check(example: Example) -> None:
         )
 
 
-def _lesson(run: Capture, known: Identification, loop: LoopModel) -> Lesson:
-    band_hz = known.prompt.band_hz
+def _lesson(run: Capture, known: Identification) -> Lesson:
+    loop, band_hz = known.loop, known.prompt.band_hz
     period_s = max(run.period_s, 1 / (MOST_ROWS_PER_CYCLE * band_hz))
     rows = max(int(min(run.duration_s, MOST_CYCLES / band_hz) / period_s + 0.5) + 1, MIN_SAMPLES)
     time_s = run.time_s[0] + period_s * np.arange(rows)
@@ -93,7 +93,7 @@ def _as_measured(run: Capture, time_s: Array, known: Identification) -> Feedforw
     width = SMOOTHING_CYCLES / (prompt.band_hz * run.period_s)
     velocity, iq_a = gaussian_filter1d([run.velocity_rad_s, run.iq_a], width, mode="nearest")
     own = known.table(Profile(time_s, np.interp(time_s, run.time_s, velocity)))
-    missed_a = np.interp(time_s + prompt.current_lag_s, run.time_s, iq_a) - own.iq_a
+    missed_a = np.interp(time_s + known.learned.current_lag_s, run.time_s, iq_a) - own.iq_a
     sliding = np.abs(own.velocity_rad_s) > SLIDING_SHARE * prompt.speed_rad_s
     believed = minimum_filter1d(sliding.astype(float), int(cycle) | 1)
     terms = believed * np.array([missed_a, np.gradient(own.velocity_rad_s)])

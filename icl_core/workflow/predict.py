@@ -3,21 +3,22 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeAlias
 
 from icl_core.errors import InputError
+from icl_core.identification.coverage import Coverage, Uncovered
 from icl_core.identification.physics import fit_physics
 from icl_core.identification.preparation import prepare
-from icl_core.identification.prompt import Prompt
-from icl_core.identification.trust import Coverage, Uncovered, Validation, validate
-from icl_core.signals import Array, Capture, FeedforwardTable, Profile
+from icl_core.signals import Capture, FeedforwardTable, Profile
 
 if TYPE_CHECKING:
+    from icl_core.control.plant import LoopModel
+    from icl_core.identification.machine import Machine
+    from icl_core.identification.search import Found
+    from icl_core.identification.validation import Validation
     from icl_core.model.motor.direct import DirectPath
-    from icl_core.model.motor.learned import Learned
     from icl_core.model.motor.network import MotorModel
-    from icl_core.model.motor.predictor import Predictor
 
 METHODS = ("icl", "icl-direct", "physics", "pi")
 
@@ -32,6 +33,10 @@ class Identification:
         self.prompt = prepare(self.captures)
         self.physics = fit_physics(self.prompt)
         self._source = model
+        if len(self.captures) > 1:
+            from icl_core.identification.agreement import check_agreement
+
+            check_agreement(self.prompt, self._found, self.physics.delay_s)
 
     @cached_property
     def model(self) -> "MotorModel":
@@ -44,10 +49,23 @@ class Identification:
         return self.model.content_hash
 
     @cached_property
-    def predictor(self) -> "Predictor":
-        from icl_core.model.motor.predictor import Predictor
+    def _found(self) -> "Found":
+        from icl_core.identification.search import search
 
-        return Predictor.of(self.model, self.prompt)
+        return search(self.prompt, self.physics.delay_s)
+
+    @cached_property
+    def learned(self) -> "Machine":
+        from icl_core.model.motor.evidence import Reading
+        from icl_core.model.motor.predictor import believed_machine
+
+        return believed_machine(self.model, Reading(self._found))
+
+    @cached_property
+    def loop(self) -> "LoopModel":
+        from icl_core.control.plant import LoopModel
+
+        return LoopModel.of(self.learned, self._found, self.captures)
 
     @cached_property
     def _direct(self) -> "DirectPath":
@@ -56,24 +74,15 @@ class Identification:
         return DirectPath.of(self.model.backbone, self.prompt)
 
     @cached_property
-    def learned(self) -> "Learned":
-        from icl_core.model.motor.learned import describe
-
-        return describe(self.prompt, self.predictor.reading.features, self.predictor.weights)
-
-    @cached_property
     def coverage(self) -> Coverage:
         return Coverage.of(self.prompt)
 
     @cached_property
-    def validation(self) -> Validation:
-        from icl_core.model.motor.predictor import Predictor
+    def validation(self) -> "Validation":
+        from icl_core.identification.validation import validate
+        from icl_core.model.motor.predictor import read_machine
 
-        def fit_model(seen: Prompt) -> tuple[Array, float]:
-            predictor = Predictor.of(self.model, seen)
-            return predictor.reading.prompt_features() @ predictor.weights, predictor.reading.features.shape.delay
-
-        return validate(self.prompt, fit_model)
+        return validate(self.prompt, partial(read_machine, self.model))
 
     def uncovered(self, profile: Profile) -> list[Uncovered]:
         """Where the move leaves what the captures covered."""
@@ -84,7 +93,7 @@ class Identification:
         profile, model_hash = profile.evenly(), None
         match method:
             case "icl":
-                table, model_hash = self.predictor.table(profile), self.model_hash
+                table, model_hash = self.learned.table(profile), self.model_hash
             case "icl-direct":
                 table, model_hash = self._direct.table(profile), self.model_hash
             case "physics":
@@ -99,7 +108,8 @@ class Identification:
 def identify(capture: Capture | Sequence[Capture], model: ModelSource = None) -> Identification:
     """Read one capture, or several of the same rig, for any number of moves.
 
-    Raises `CaptureError` for a capture that holds no information, or whose sign is reversed.
+    Raises `CaptureError` for a capture that holds no information, or whose sign is reversed, and for captures of
+    different machines.
     """
     return Identification([capture] if isinstance(capture, Capture) else capture, model)
 

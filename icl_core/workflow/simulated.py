@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.optimize import nnls
 
-from icl_core.control.pi import design_pi
+from icl_core.control.pi import design_for
 from icl_core.errors import CaptureError
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import Array, Capture, FeedforwardTable, Limits, PiGains, Profile, Samples, Source
@@ -120,7 +120,7 @@ def _rig(identification: Identification) -> Rig:
     sensors = Sensors(
         filter_delay_s=max(float(learned.delay_s), 0.0), speed_noise_rad_s=noise_level(capture.velocity_rad_s)
     )
-    gains = capture.gains or design_pi(identification.captures).gains
+    gains = capture.gains or design_for(identification.loop).gains
     return Rig(plant, sensors, gains, capture.current_limit_a or math.inf, loop_rate_hz)
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 from icl_core.control.metrics import measure
 from icl_core.control.oscillation import Oscillation, OscillationGuard
-from icl_core.control.pi import GAIN_MARGIN_DB, PHASE_MARGIN_DEG, PiDesign, design_pi
+from icl_core.control.pi import GAIN_MARGIN_DB, PHASE_MARGIN_DEG, PiDesign, design_for
 from icl_core.drive.errors import RunAborted
 from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.jobs import SILENT, Job
@@ -14,6 +14,7 @@ from icl_core.signals.methods import Run
 from icl_core.signals.moves import preset
 from icl_core.workflow.default_moves import covered
 from icl_core.workflow.player import Player
+from icl_core.workflow.predict import identify
 from icl_core.workflow.trial_run import TRIAL
 
 TUNED = "pi-tuned"
@@ -74,6 +75,16 @@ class Tuning:
 def chip_numbers(gains: PiGains, scale: ChipScale | None) -> dict[str, int] | None:
     """The gains under the chip's parameter names, where its scaling is known."""
     return None if scale is None else scale.gains_to_chip(gains).by_name
+
+
+def design_pi(
+    capture: Capture | Sequence[Capture],
+    *,
+    phase_margin_deg: float = PHASE_MARGIN_DEG,
+    gain_margin_db: float = GAIN_MARGIN_DB,
+) -> PiDesign:
+    """Well-tuned gains for the machine that the bundled model identifies. Nothing moves."""
+    return design_for(identify(capture).loop, phase_margin_deg, gain_margin_db)
 
 
 def tune(

@@ -1,10 +1,16 @@
 """Every reason to doubt a prediction, as sentences."""
 
+from typing import TYPE_CHECKING
+
 from icl_core.identification.grade import grade
-from icl_core.signals import Profile
+from icl_core.signals import FeedforwardTable, Profile
 from icl_core.workflow.predict import Identification
 
+if TYPE_CHECKING:
+    from icl_core.identification.machine import Machine
+
 LISTED_SPANS = 3
+TRAVEL_MARGIN = 0.05
 
 
 def doubts(identification: Identification, move: Profile) -> list[str]:
@@ -17,4 +23,25 @@ def doubts(identification: Identification, move: Profile) -> list[str]:
         spans = ", ".join(f"{start_s:.3g} to {end_s:.3g} s" for start_s, end_s in uncovered.spans_s[:LISTED_SPANS])
         more = " and later" if len(uncovered.spans_s) > LISTED_SPANS else ""
         lines.append(f"{uncovered.message} This affects {spans}{more}.")
+    if isinstance(move, FeedforwardTable) and move.method == "icl":
+        lines += position_notices(identification.learned, move)
     return lines
+
+
+def position_notices(machine: "Machine", move: Profile) -> list[str]:
+    """Where the model's terms of position cannot be used for this move."""
+    if not machine.depends_on_position:
+        return []
+    averaged = "so the table holds their average."
+    if machine.prompt.frame == "unknown":
+        return [f"Some loads depend on position, but the captures have no position that fits their speed, {averaged}"]
+    if move.stated_position_rad is None:
+        return [f"Some loads depend on position, and the move states none, {averaged} Give it a position_rad column."]
+    low_rad, high_rad = machine.travel_rad
+    beyond_rad = max(low_rad - move.position_rad.min(), move.position_rad.max() - high_rad)
+    if machine.is_bound_to_travel and beyond_rad > TRAVEL_MARGIN * (high_rad - low_rad):
+        return [
+            f"The move leaves the {low_rad:.3g} to {high_rad:.3g} rad that the capture covered. "
+            "Beyond that, a load that depends on position is taken to stay level."
+        ]
+    return []

@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from icl_core.control.pi import design_pi
 from icl_core.errors import InputError
 from icl_core.signals import Capture, FeedforwardTable, PiGains
 from icl_core.signals.moves import Ramp
 from icl_core.sim import excitation
 from icl_core.sim.family import coupled
 from icl_core.sim.loop import simulate
+from icl_core.workflow.tune import design_pi
 
 
 def ringing(rig, gains, factor=1.0):

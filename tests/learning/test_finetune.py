@@ -9,7 +9,6 @@ import pytest
 import torch
 
 from icl_core.bench.finetuning import examples_of, gain
-from icl_core.control.pi import design_pi
 from icl_core.errors import Cancelled, CaptureError, InputError, ModelError
 from icl_core.jobs import Job
 from icl_core.library import models
@@ -30,6 +29,7 @@ from icl_core.workflow.examples import (
 )
 from icl_core.workflow.finetune import finetune, keep
 from icl_core.workflow.predict import identify
+from icl_core.workflow.tune import design_pi
 
 SEED = FIRST_DEVELOPMENT_SEED
 FROZEN = Path(__file__).parent / "version-1"

@@ -10,7 +10,7 @@ from icl_app.widgets.footer import Action
 from icl_app.widgets.number import NumberField
 from icl_app.widgets.sidebar import StepState
 from icl_app.workbench import Workbench
-from icl_core.control.pi import GAIN_MARGIN_DB, PHASE_MARGIN_DEG, design_pi
+from icl_core.control.pi import GAIN_MARGIN_DB, PHASE_MARGIN_DEG
 from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.jobs import Job
 from icl_core.signals import FeedforwardTable, PiGains, Profile
@@ -18,7 +18,7 @@ from icl_core.signals.methods import Run
 from icl_core.workflow.predict import Identification
 from icl_core.workflow.session import Session
 from icl_core.workflow.simulated import pi_current
-from icl_core.workflow.tune import chip_numbers, tune
+from icl_core.workflow.tune import chip_numbers, design_pi, tune
 
 EXPLAINED = (
     "The gains respect the loop's delay and any resonance. They are tried in rising steps, "

@@ -9,14 +9,13 @@ import numpy as np
 from icl_core.bench.mechanisms.cases import BAND_HZ, Case, mechanism_case
 from icl_core.bench.mechanisms.kinds import GROUPS, KINDS
 from icl_core.bench.mechanisms.plant import load_mujoco
-from icl_core.bench.tracking import WORSE
+from icl_core.bench.tracking import WORSE, advice_is_right
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import Array
 from icl_core.signals.arrays import rms
 from icl_core.workflow.predict import Identification, ModelSource, identify
 
 METHODS = ("pi", "physics", "icl")
-CLEAR = 1.25  # a recommendation is judged where one method is this much better than the other
 _PHYSICS, _ICL = METHODS.index("physics"), METHODS.index("icl")
 
 Row = dict[str, float | None]  # None where no machine qualifies
@@ -38,8 +37,7 @@ class Score:
 
     @property
     def advice_is_right(self) -> bool | None:
-        gain = _geometric_mean(self.gains[:, _ICL])
-        return None if 1 / CLEAR <= gain <= CLEAR else self.recommended == ("icl" if gain > 1 else "physics")
+        return advice_is_right(self.recommended, _geometric_mean(self.gains[:, _ICL]))
 
     @property
     def in_band(self) -> bool:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from icl_core.bench.speed.stopwatch import Cost, Stopwatch
 from icl_core.bench.speed.workload import RIG, Workload, workload
-from icl_core.control.pi import design_pi
 from icl_core.errors import InputError
 from icl_core.files.project.archive import Project, load_project, save_project
 from icl_core.files.read.load import load_capture
@@ -23,6 +22,7 @@ from icl_core.workflow.predict import identify, predict
 from icl_core.workflow.refine import refine
 from icl_core.workflow.session import Session, connect_emulated
 from icl_core.workflow.simulated import identified_player
+from icl_core.workflow.tune import design_pi
 from icl_core.workflow.verify import verify
 
 SIZES = (1, 10)

@@ -8,7 +8,7 @@ from icl_core.cli.output import json_option, print_figures, terminal_job
 
 
 @click.command("measured")
-@click.option("--data", type=click.Path(path_type=Path), required=True, help="A folder of runs, with a rigs.json.")
+@click.option("--data", type=click.Path(path_type=Path), required=True, help="The folder that holds machines/.")
 @click.option("--model", type=click.Path(path_type=Path), help="Weights to score in place of the bundled ones.")
 @json_option
 def command(data: Path, model: Path | None, as_json: bool) -> None:
@@ -16,5 +16,5 @@ def command(data: Path, model: Path | None, as_json: bool) -> None:
     from icl_core.bench.measured import bench_measured
 
     with terminal_job() as job:
-        figures = {"nrmse": bench_measured(data, model, job)}
+        figures = {"gain": bench_measured(data, model, job)}
     print_figures(figures, as_json)

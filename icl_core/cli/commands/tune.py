@@ -34,9 +34,8 @@ def command(
 
     The chip keeps the gains that it had: put the printed ones into your own configuration.
     """
-    from icl_core.control.pi import design_pi
     from icl_core.drive.tmc9660.units import ChipScale
-    from icl_core.workflow.tune import chip_numbers, tune
+    from icl_core.workflow.tune import chip_numbers, design_pi, tune
 
     captures = machine.load_prompts(prompts, options)
     result: dict[str, object]

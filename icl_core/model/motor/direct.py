@@ -1,5 +1,6 @@
 """The paper's direct path on a motor prompt: codec, system embedding, prediction block, decoder."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +36,11 @@ def prompt_signals(prompt: Prompt) -> Tensor:
     return torch.cat([speed_signal(prompt.velocity, STEP), blanked])
 
 
+def direct_move(prompt: Prompt, profile: Profile) -> FineMove:
+    """The network supplies the delay, so the move leads by the current's lag alone."""
+    return FineMove.of(profile, STEP / prompt.band_hz, prompt.current_lag_s(math.inf))
+
+
 def on_grid(prompt: Prompt, move: FineMove) -> tuple[Array, float]:
     """A move's velocity and step in the prompt's units."""
     return move.velocity_rad_s / prompt.speed_rad_s, move.step_s * prompt.band_hz
@@ -45,29 +51,28 @@ class DirectPath:
     backbone: Backbone
     prompt: Prompt
     z: Tensor  # (1, system_dim)
-    speed_tokens: Tensor  # of the prompt
 
     @classmethod
     @torch.no_grad()
     @one_thread()
     def of(cls, backbone: Backbone, prompt: Prompt) -> "DirectPath":
         speed_tokens, effort_tokens = backbone.encode(prompt_signals(prompt)).split(1)
-        return cls(backbone, prompt, backbone.embed(speed_tokens, effort_tokens), speed_tokens)
+        return cls(backbone, prompt, backbone.embed(speed_tokens, effort_tokens))
 
     @torch.no_grad()
     @one_thread()
-    def effort(self, velocity: Array, step: float, delay: float = 0.0) -> Array:
-        """(steps + 1,) -> (steps,): the effort that a capture of this velocity would show, `delay` cycles earlier."""
+    def effort(self, velocity: Array, step: float) -> Array:
+        """(steps + 1,) -> (steps,): the effort that a capture of this velocity would show."""
         signal = speed_signal(velocity, step)
-        tokens = self.speed_tokens if velocity is self.prompt.velocity else self.backbone.encode(signal)
+        tokens = self.backbone.encode(signal)
         decoded = self.backbone.decode(self.backbone.predict(self.z, tokens), signal.shape[1])[0].numpy()
-        at_sample = ((np.arange(len(velocity) - 1) + 0.5) * step - delay) / STEP - 0.5
+        at_sample = (np.arange(len(velocity) - 1) + 0.5) * step / STEP - 0.5
         return np.asarray(
             np.interp(at_sample, np.arange(len(decoded)), decoded) / EFFORT_GAIN + float(self.prompt.effort.mean())
         )
 
     def table(self, profile: Profile) -> FeedforwardTable:
         """For an even profile."""
-        move = FineMove.of(profile, STEP / self.prompt.band_hz, self.prompt.current_lag_s)
+        move = direct_move(self.prompt, profile)
         iq_a = move.held(self.effort(*on_grid(self.prompt, move))) * self.prompt.effort_a
         return FeedforwardTable.of(profile, iq_a, "icl-direct")

@@ -1,8 +1,8 @@
-"""All that the solve head is told about a prompt."""
+"""All that the head is told about a prompt: the fit, and how the effort would change with each of its parameters."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,167 +10,173 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from icl_core.identification import load
-from icl_core.identification.load import Array32
+from icl_core.identification.fit import Fit, Problem, prior
+from icl_core.identification.machine import WAVE_KINDS, Machine, wave_kinds
+from icl_core.identification.parameters import AT, LINEAR, LOWEST, SEARCHED, SPREAD, Parameters
 from icl_core.identification.prompt import FRAME_ROWS, STEP, STEPS_PER_ROW, Prompt
-from icl_core.identification.shape import error_power, fit_shapes, trust
-from icl_core.model.backbone import Backbone
-from icl_core.model.motor.direct import DirectPath, on_grid
-from icl_core.model.motor.features import FIT, NAMES, Features
-from icl_core.signals import Array, Profile
-from icl_core.signals.resample import FineMove
+from icl_core.identification.search import Found, search
+from icl_core.identification.terms import amplitudes, with_amplitudes
+from icl_core.signals import Array
 
-NUISANCES = 6  # columns that soak up drift and position-dependent load in the prompt, and are never predicted
-COLUMNS = len(NAMES) + NUISANCES
-CELL_TRAITS = 8
-PROMPT_TRAITS = 16 + len(load.ENTRIES)
-MIN_CLARITY = 1.8
-MIN_CELLS = 48
+VERSION = 2  # of what the head is told; weights that were trained on another cannot be used
 USUAL_CELLS = 512  # more cells add precision but no confidence: by then model error outweighs noise
+BLOCKS = 8  # stretches of the prompt, whose agreement shows how far a term can be believed
 SLOW = 0.05  # of the peak speed
-LAG_SHARE = 0.22  # a current loop is the fastest in its drive, and lags by at most this share of the others' dead time
-RESTING = 1e-3  # of the peak speed
-REST_HOLD = 0.9  # of the sliding friction
-EASING_CYCLES = 0.15
+WAVE_SPREAD = 0.5  # of a kind of wave's size, around what the fit found
+# What a change of 1 means for each column. The linear parameters' priors are too wide to serve.
+UNITS = np.append(
+    Parameters(*SPREAD)._replace(inertia=1.0, viscous=1.0, offset=1.0, spring=0.3), np.ones(len(WAVE_KINDS))
+)
+
+
+class CellTraits(NamedTuple):
+    """Each is scaled to about ±1, as are the `Traits`."""
+
+    frequency: Array
+    over_excited: Array
+    clarity: Array
+    explained: Array
+    error_power: Array
+    own_error: Array
+    speed: Array
+    slow_share: Array
+    coverage: Array
+
+
+class Traits(NamedTuple):
+    coupled: float
+    margin: float  # of the fit over the runner-up
+    surprise: float
+    unexplained: float
+    noise: float
+    cells: float
+    cycles: float
+    sample_rate: float
+    excited: float
+    stuck_share: float
+    one_way: float
+    position_logged: float
+    lag_measured: float
+    lag: float
 
 
 class Evidence(NamedTuple):
-    """One prompt, or a batch of them with a leading dimension. C cells, K columns."""
+    """One prompt, or a batch of them with a leading dimension. C cells, K columns; changes are in `UNITS`."""
 
     cells: Tensor  # (C, K) the columns' spectra, weighted
-    errors: Tensor  # (C,) what the adaptive fit leaves of the effort, weighted alike
-    cell_traits: Tensor  # (C, CELL_TRAITS)
-    anchor: Tensor  # (K,)
-    traits: Tensor  # (PROMPT_TRAITS,)
-    z: Tensor  # (system_dim,)
+    errors: Tensor  # (C,) what the fit leaves of the effort, weighted alike
+    cell_traits: Tensor  # (C, CellTraits)
+    blocks: Tensor  # (C,) which stretch each cell is from
+    anchor: Tensor  # (K,) how far the fit is from the typical value
+    spread: Tensor  # (K,) of the fit's own prior; zero for a column that cannot change
+    room: Tensor  # (2, K) the changes at which a parameter meets its bounds
+    traits: Tensor  # (Traits,)
+    unexplained: Tensor  # () the residual's variance
 
 
 def stack(items: Sequence[Evidence]) -> Evidence:
     """Batch them. Padding cells are zero, and so weigh nothing."""
-    return Evidence(*(pad_sequence(list(tensors), batch_first=True) for tensors in zip(*items, strict=True)))
+    parts = zip(*items, strict=True)
+    return Evidence(*(pad_sequence(list(each), True) if each[0].ndim else torch.stack(each) for each in parts))
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """A prompt as the model has read it, ready to give features for any move."""
+    """A prompt and its fit, before the head has had its say."""
 
-    prompt: Prompt
-    direct: DirectPath
-    features: Features
+    found: Found
 
     @classmethod
-    def of(cls, backbone: Backbone, prompt: Prompt) -> "Reading":
-        return cls(prompt, DirectPath.of(backbone, prompt), Features(*fit_shapes(prompt)))
+    def of(cls, prompt: Prompt, delay_s: float) -> "Reading":
+        return cls(search(prompt, delay_s))
 
-    def fine_move(self, profile: Profile) -> FineMove:
-        """Leading by the delay and by the current's lag."""
-        prompt, delay = self.prompt, self.features.shape.delay
-        lag_s = prompt.current_lag_s
-        if prompt.measured_lag_s is None:
-            lag_s = min(lag_s, LAG_SHARE * (max(delay, 0.0) + 1 / prompt.sample_rate) / prompt.band_hz)
-        return FineMove.of(profile, STEP / prompt.band_hz, delay / prompt.band_hz + lag_s)
-
-    def easing(self, move: FineMove, held: float | None = None) -> Array:
-        """The effort to add at each step, so that a motor at rest is not left on the verge of slipping.
-
-        An exact inverse holds the full breakaway friction through a rest, where the least ripple sets the motor
-        creeping. Below the sliding friction it cannot run on. `held` is what the prediction would hold, where that is
-        not the adaptive fit's own breakaway friction.
-        """
-        speed, steps = move.step_velocity_rad_s / self.prompt.speed_rad_s, np.arange(len(move.velocity_rad_s) - 1)
-        stopped = np.maximum.accumulate(steps * (np.abs(speed) > RESTING))
-        direction = np.sign(speed[stopped]) * (np.abs(speed[stopped]) > RESTING)
-        eased = np.expm1((stopped - steps) * move.step_s * self.prompt.band_hz / EASING_CYCLES)
-        coulomb, breakaway = self.features.shape.entries[[load.COULOMB, load.BREAKAWAY]]
-        held = coulomb * (1 + breakaway) if held is None else held
-        return np.asarray(max(held - REST_HOLD * min(coulomb, max(held, 0.0)), 0.0) * direction * eased)
-
-    def blocks(self, move: FineMove) -> Iterator[Array32]:
-        velocity, step = on_grid(self.prompt, move)
-        return self._blocks(velocity, step, step * np.cumsum(velocity[1:]), move.factor)
-
-    def prompt_features(self) -> Array32:
-        return np.concatenate(list(self._blocks(self.prompt.velocity, STEP, self.prompt.position)))
-
-    def _blocks(self, velocity: Array, step: float, position: Array, multiple_of: int = 1) -> Iterator[Array32]:
-        direct = self.direct.effort(velocity, step, self.features.shape.delay)
-        return self.features.blocks(velocity, step, direct, self.prompt.place(position), multiple_of)
+    def _linearised(self) -> tuple[Array, Array, Array]:
+        """The cells that count, with their weights and their slopes (cells, K)."""
+        problem, fit = self.found.problem, self.found.best
+        trust, slopes = problem.trust(fit), problem.linearised(fit.values, fit.coupled)[:, 1:]
+        plain, waves = np.hsplit(problem.linear, [LINEAR.stop - LINEAR.start])
+        slopes = np.hstack([slopes, plain, waves @ (amplitudes(fit.waves)[:, None] * wave_kinds(fit.waves))]) * UNITS
+        merit = np.maximum(trust, problem.clear / 2) * (problem.prompt.coverage > 1e-3)
+        kept = np.flatnonzero(merit >= min(0.3, np.sort(merit)[-48:][0]))
+        weights = np.maximum(trust, 0.1 * problem.clear) / np.sqrt(problem.error_power(fit.residual))
+        return kept, weights[kept] * min(math.sqrt(USUAL_CELLS / len(kept)), 1.0), slopes[kept]
 
     def evidence(self, most_cells: int | None = None) -> Evidence:
         """`most_cells` keeps an even sample of the cells, for a training set of bounded size."""
-        prompt, shape = self.prompt, self.features.shape
-        columns = prompt.spectrum(self.prompt_features())
-        effort = prompt.spectrum(prompt.delayed_effort(shape.delay))
-        errors = effort - columns[:, FIT]
-        power = error_power(prompt, errors)
-
-        clear = min(MIN_CLARITY, np.sort(prompt.clarity)[-MIN_CELLS:][0])
-        kept = np.flatnonzero((prompt.clarity >= clear) & (prompt.coverage > 0))
-        count = len(kept)
+        problem, fit = self.found.problem, self.found.best
+        kept, weights, slopes = self._linearised()
+        blocks, count = np.arange(len(kept)) * BLOCKS // len(kept), len(kept)
         if most_cells is not None and count > most_cells:
-            kept = np.random.default_rng(0).choice(kept, most_cells, replace=False)
-        weights = (trust(prompt) / np.sqrt(power))[kept] * min(math.sqrt(USUAL_CELLS / len(kept)), 1.0)
-        cells = np.hstack([columns[kept], prompt.spectrum(self._nuisances())[kept]]) * weights[:, None]
-        # Nuisances are left out of the prediction, so they must not carry any of the offset.
-        level = cells[:, NAMES.index("constant")]
-        cells[:, -NUISANCES:] -= np.outer(level, level @ cells[:, -NUISANCES:] / (level @ level + 1e-12))
+            some = np.random.default_rng(0).choice(count, most_cells, replace=False)
+            kept, weights, slopes, blocks = (
+                kept[some],
+                weights[some] * math.sqrt(count / most_cells),
+                slopes[some],
+                blocks[some],
+            )
+        typical, spread, highest = prior(fit, problem.prompt)
+        room = np.pad([LOWEST, highest] - fit.values, ((0, 0), (0, len(WAVE_KINDS))))
+        room[:, LINEAR.stop :] = [[-1.0], [0.5]]
+        is_free = np.abs(slopes).max(axis=0) > 0
+        is_free[SEARCHED] &= np.abs(room[:, SEARCHED]).min(axis=0) > 0
+        is_free[AT.load_gravity] &= is_free[AT.backlash]
         arrays = (
-            cells,
-            errors[kept] * weights,
-            self._cell_traits(effort, errors, power)[kept],
-            np.pad(self.features.anchor, (0, NUISANCES)),
-            self._traits(effort, errors, count),
+            slopes * weights[:, None] * is_free,
+            fit.residual[kept] * weights,
+            np.column_stack(_cell_traits(problem, fit))[kept],
+            blocks,
+            np.append(fit.values - typical, wave_kinds(fit.waves).any(axis=0)) / UNITS,
+            np.append(spread, [WAVE_SPREAD] * len(WAVE_KINDS)) / UNITS * is_free,
+            room.clip(-1e4, 1e4) / UNITS,
+            np.array(_traits(self.found, count)),
+            np.array(np.square(fit.residual).sum() / np.square(problem.prompt.window).sum()),
         )
-        cells_32, errors_32, cell_traits, anchor, traits = (torch.from_numpy(array).float() for array in arrays)
-        return Evidence(cells_32, errors_32, cell_traits, anchor, traits, self.direct.z[0])
+        return Evidence(*(torch.from_numpy(array).float() for array in arrays))
 
-    def _nuisances(self) -> Array32:
-        where = 2 * self.prompt.place(self.prompt.position)
-        time = np.linspace(-1, 1, len(where), dtype=np.float32)
-        bends = [[x * x - 1 / 3, x * (x * x - 0.6)] for x in (time, where)]
-        return np.column_stack([time, *bends[0], *bends[1], where * self.prompt.acceleration.astype(np.float32)])
+    def changed(self, change: Array, covariance: Array, floor: float) -> Machine:
+        """The machine whose parameters carry the head's change."""
+        fit = self.found.best
+        values, sizes = np.split(change * UNITS, [LINEAR.stop])
+        waves = with_amplitudes(fit.waves, amplitudes(fit.waves) * (1 + wave_kinds(fit.waves) @ sizes))
+        values = np.clip(fit.values + values, LOWEST, prior(fit, self.found.problem.prompt)[2])
+        machine = self.found.machine(replace(fit, values=values, waves=waves))
+        return replace(machine, covariance=covariance * np.outer(UNITS, UNITS), floor=floor)
 
-    def _cell_traits(self, effort: Array, errors: Array, power: Array) -> Array:
-        prompt = self.prompt
-        size = np.abs(prompt.step_velocity[STEPS_PER_ROW:-STEPS_PER_ROW]).reshape(-1, FRAME_ROWS * STEPS_PER_ROW)
-        halves = np.column_stack([size.mean(axis=1), (size < SLOW).mean(axis=1)])
-        speed, slow = np.repeat((halves[1:] + halves[:-1]) / 2, len(prompt.lines), axis=0).T
-        return np.column_stack(
-            [
-                np.log(prompt.frequency) / 1.5 + 0.5,
-                np.log(prompt.clarity + 1) / 3 - 1,
-                np.log(power / np.median(power)) / 2,
-                np.log(prompt.local_power(errors, 0.6, 0.8) / power + 0.02),
-                np.log(prompt.local_power(effort, 0.7, 0.9) / power + 0.1) / 3 - 1,
-                np.sqrt(speed) * 3 - 1.5,
-                slow * 3 - 1,
-                prompt.coverage - 1,
-            ]
-        )
 
-    def _traits(self, effort: Array, errors: Array, cells: int) -> Array:
-        prompt, shape, other = self.prompt, self.features.shape, self.features.other
-        speed, weights = prompt.step_velocity, trust(prompt) ** 2 + 1e-12
-        coupled = self.features.coupled
-        entries = (coupled.entries - load.TYPICAL) / load.SPREAD
-        entries[load.LOG_INERTIA] -= math.log(max(coupled.plain[0], 0.05)) / load.SPREAD[load.LOG_INERTIA]
-        traits = [
-            shape.coupled * 2 - 1,
-            math.asinh(20 * (other.surprise - shape.surprise)),
-            shape.surprise / 2 + 2,
-            math.log(np.average(errors**2, weights=weights) / np.average(effort**2, weights=weights) + 1e-7) / 2 + 3,
-            math.log(prompt.noise) + 6,
-            math.log(cells / 300),
-            math.log(len(speed) * STEP / 150),
-            math.log(prompt.sample_rate / 15),
-            # The chip's filter has a known delay in seconds, so real time is a clue as well.
-            math.log(prompt.band_hz / 8),
-            math.asinh((shape.delay / prompt.band_hz - 4e-3) / 1e-3),
-            abs(float(np.sign(speed) @ (np.abs(speed) > SLOW))) / len(speed) * 3 - 1,
-            float(np.mean(np.abs(speed) < SLOW)) * 4 - 1,
-            math.log(float(np.std(prompt.acceleration)) * max(shape.plain[0], 0.01) + 1e-3) + 1,
-            math.log(max(shape.plain[0], 0.01)) / 2,
-            (prompt.measured_lag_s is not None) * 2 - 1,
-            math.asinh(5 * shape.plain[-1]),
-        ]
-        return np.concatenate([traits, np.arcsinh(entries)]).clip(-6, 6)
+def _cell_traits(problem: Problem, fit: Fit) -> CellTraits:
+    prompt, power = problem.prompt, problem.error_power(fit.residual)
+    size = np.abs(prompt.step_velocity[STEPS_PER_ROW:-STEPS_PER_ROW]).reshape(-1, FRAME_ROWS * STEPS_PER_ROW)
+    halves = np.column_stack([size.mean(axis=1), (size < SLOW).mean(axis=1)])
+    speed, slow = np.repeat((halves[1:] + halves[:-1]) / 2, len(prompt.lines), axis=0).T
+    return CellTraits(
+        frequency=np.log(prompt.frequency) / 1.5 + 0.5,
+        over_excited=np.log(prompt.frequency / prompt.excited) / 1.5,
+        clarity=np.log(prompt.clarity + 1) / 3 - 1,
+        explained=np.log(problem.explained(fit) + 0.1) / 3 - 1,
+        error_power=np.log(power / np.median(power)) / 2,
+        own_error=np.log(prompt.local_power(fit.residual, 0.6, 0.8) / power + 0.02),
+        speed=np.sqrt(speed) * 3 - 1.5,
+        slow_share=slow * 3 - 1,
+        coverage=prompt.coverage - 1,
+    )
+
+
+def _traits(found: Found, cells: int) -> Traits:
+    prompt, fit, speed = found.problem.prompt, found.best, found.problem.prompt.step_velocity
+    is_measured = prompt.measured_lag_s is not None
+    return Traits(
+        coupled=fit.coupled * 2 - 1,
+        margin=math.asinh(10 * (found.runner_up.surprise - fit.surprise)) / 2,
+        surprise=fit.surprise / 2 + 2,
+        unexplained=math.log(np.average(fit.residual**2, weights=found.problem.clear**2 + 1e-12) + 1e-7) / 2 + 2,
+        noise=math.log(prompt.noise) + 6,
+        cells=math.log(cells / 300),
+        cycles=math.log(len(speed) * STEP / 150),
+        sample_rate=math.log(prompt.sample_rate / 15),
+        excited=math.log(prompt.excited),
+        stuck_share=4 * (1 - float(prompt.window.sum()) / float(prompt.valid.sum())) - 1,
+        one_way=2 * abs(float(speed.sum())) / float(np.abs(speed).sum()),
+        position_logged=prompt.frame == "logged",
+        lag_measured=is_measured,
+        lag=is_measured * math.asinh(100 * prompt.current_lag_s(0.0) * prompt.band_hz),
+    )

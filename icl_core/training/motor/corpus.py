@@ -6,21 +6,23 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.random import Generator
-from scipy.signal import butter, sosfiltfilt
 from torch import Tensor
 
 from icl_core.errors import InputError
+from icl_core.identification.machine import COLUMNS, Machine
 from icl_core.identification.physics import PhysicsFit, fit_physics
 from icl_core.identification.preparation import prepare
 from icl_core.identification.prompt import Prompt
-from icl_core.model.backbone import Backbone
+from icl_core.model.codec import Codec
+from icl_core.model.motor.direct import prompt_signals
 from icl_core.model.motor.evidence import USUAL_CELLS, Evidence, Reading
 from icl_core.signals import Profile
 from icl_core.signals.arrays import rms
-from icl_core.sim.inverse import true_inverse
-from icl_core.sim.loop import tracking_rmse_rad_s
-from icl_core.training.motor.labels import error_left, feature_rows, gram, through_loop
-from icl_core.training.motor.scenes import Scene, another_use, random_moves, random_scene, record
+from icl_core.signals.resample import low_passed
+from icl_core.sim.loop import simulate, tracking_rmse_rad_s
+from icl_core.training.motor.labels import eased_inverse, gram, slope_rows, through_loop
+from icl_core.training.motor.recording import random_moves, record
+from icl_core.training.motor.scenes import Scene, another_use, random_scene
 
 RUNAWAY = 3.0  # a loop that overshoots its target this many times is unstable, and is drawn again
 CUTOFFS = np.array([1.0, 2.0, 4.0])  # in bands
@@ -46,57 +48,69 @@ def draw(seed: int, stream: int) -> Draw:
             physics = fit_physics(prompt)
         except InputError:
             continue
-        if 0.1 < prompt.speed_rad_s < RUNAWAY:
+        if (0.02 if scene.meagre else 0.1) < prompt.speed_rad_s < RUNAWAY:
             return Draw(scene, prompt, physics, random_moves(rng, scene, min(prompt.speed_rad_s, 1.0)), rng)
 
 
 class Labels(NamedTuple):
     """M scores: the three moves' tracking errors, their current error, and the current error on a second log."""
 
-    grams: Tensor  # (M, features + 1, features + 1)
+    grams: Tensor  # (M, columns + 1, columns + 1)
     physics: Tensor  # (M,) the baseline's mean square error
-    narrow: Tensor  # () 1 for a rig from the benchmark's ranges
+    narrow: Tensor  # () 1 for a rig that was chirped as this product would
 
 
 MOVES, CURRENT, SECOND_LOG = slice(0, 3), 3, 4
 
 
-def head_example(backbone: Backbone, seed: int) -> dict[str, Tensor]:
+@torch.no_grad()
+def head_example(codec: Codec, seed: int) -> dict[str, Tensor]:
     case = draw(seed, stream=0)
     rig, unit_a = case.scene.rig, case.prompt.effort_a
-    reading = Reading.of(backbone, case.prompt)
+    reading = Reading.of(case.prompt, case.physics.delay_s)
+    machine = reading.found.machine(reading.found.best)
     grams, physics, currents = [], [], []
     for move in case.moves:
-        truth, baseline = true_inverse(rig, move), case.physics.table(move)
-        rows = feature_rows(reading, move, truth.iq_a, eased=False)
+        truth, baseline = eased_inverse(rig, move, case.prompt.band_hz), case.physics.table(move)
+        rows = slope_rows(machine, move, truth.iq_a)
         currents.append(np.column_stack([rows, (baseline.iq_a - truth.iq_a) / unit_a]))
         # Usually the integrator has absorbed the error of the resting value before the move starts.
         speeds = through_loop(rig, move, rows - rows[0] * (case.rng.random() < 0.7))
-        speeds[:, -1] -= error_left(rig, reading, truth) / unit_a
+        # The true inverse leaves an error too, from the staircase and the lags, and a table can take some of it back.
+        speeds[:, -1] -= (simulate(rig, truth, noisy_readings=False).velocity_rad_s - move.velocity_rad_s) / unit_a
         grams.append(gram(speeds))
         physics.append((tracking_rmse_rad_s(rig, baseline) / unit_a) ** 2)
-    for rows in (np.vstack(currents), _second_log(case, reading)):
+    for rows in (np.vstack(currents), _second_log(case, machine)):
         grams.append(gram(rows[:, :-1]))
         physics.append(rms(rows[:, -1]) ** 2)
     labels = Labels(torch.stack(grams), torch.tensor(physics), torch.tensor(float(case.scene.narrow)))
-    return reading.evidence(USUAL_CELLS)._asdict() | labels._asdict()
+    pair = codec.indices(prompt_signals(case.prompt)).short()
+    return reading.evidence(USUAL_CELLS)._asdict() | labels._asdict() | {"pair": pair}
 
 
-def _second_log(case: Draw, reading: Reading) -> np.ndarray:
+def _second_log(case: Draw, machine: Machine) -> np.ndarray:
     """Another logged run, its noisy velocity smoothed and taken as the move: what scoring on real data looks like."""
     if case.scene.narrow:
-        return np.zeros((1, len(reading.features.anchor) + 2))
-    run = record(case.rng, another_use(case.rng, case.scene))
-    rate_hz = min(1 / run.period_s, 40 * case.prompt.band_hz)
-    time_s = run.time_s[0] + np.arange(int(min(run.duration_s, 100 / case.prompt.band_hz) * rate_hz)) / rate_hz
+        return np.zeros((1, len(COLUMNS) + 2))
+    run, band_hz = record(case.rng, another_use(case.rng, case.scene)), case.prompt.band_hz
+    rate_hz = min(1 / run.period_s, 30 * band_hz)
+    time_s = run.time_s[0] + np.arange(int(min(run.duration_s, 80 / band_hz) * rate_hz)) / rate_hz
     speed, iq_a = (np.interp(time_s, run.time_s, signal) for signal in (run.velocity_rad_s, run.iq_a))
+    position = None if run.position_rad is None else np.interp(time_s, run.time_s, run.position_rad)
     # Of a few cut-offs, the one that suits a physics fit best, as an engineer would choose it.
-    cutoffs_hz = np.minimum(case.prompt.band_hz * case.rng.uniform(0.7, 1.4) * CUTOFFS, 0.4 * rate_hz)
-    speeds = [sosfiltfilt(butter(4, cutoff_hz, fs=rate_hz, output="sos"), speed) for cutoff_hz in cutoffs_hz]
+    cutoffs_hz = np.minimum(band_hz * case.rng.uniform(0.7, 1.4) * CUTOFFS, 0.4 * rate_hz)
     late_a = np.interp(time_s - case.physics.delay_s, time_s, iq_a)
-    move = Profile(time_s, min(speeds, key=lambda v: rms(case.physics.current_a(v, np.gradient(v, time_s)) - late_a)))
+
+    def smooth(values: np.ndarray, cutoff_hz: float) -> np.ndarray:
+        return low_passed(values, lambda f: 1 / (1 + (f * rate_hz / cutoff_hz) ** 8))
+
+    def misfit(cutoff_hz: float) -> float:
+        return rms(case.physics.current_a(v := smooth(speed, cutoff_hz), np.gradient(v, time_s)) - late_a)
+
+    cutoff_hz = min(cutoffs_hz.tolist(), key=misfit)
+    move = Profile(time_s, smooth(speed, cutoff_hz), stated_position_rad=position)
     physics_error = (case.physics.table(move).iq_a - iq_a) / case.prompt.effort_a
-    return np.column_stack([feature_rows(reading, move, iq_a), physics_error])
+    return smooth(np.column_stack([slope_rows(machine, move, iq_a), physics_error]), cutoff_hz)
 
 
 def split(example: dict[str, Tensor]) -> tuple[Evidence, Labels]:

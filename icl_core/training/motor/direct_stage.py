@@ -15,9 +15,8 @@ from icl_core.jobs import Job
 from icl_core.model.backbone import BACKBONE_KIND, Backbone, BackboneConfig
 from icl_core.model.checkpoint import load_checkpoint
 from icl_core.model.codec import HOP
-from icl_core.model.motor.direct import effort_signal, on_grid, prompt_signals, speed_signal
+from icl_core.model.motor.direct import direct_move, effort_signal, on_grid, prompt_signals, speed_signal
 from icl_core.signals import Array, Profile
-from icl_core.signals.resample import FineMove
 from icl_core.sim.inverse import true_inverse
 from icl_core.training import ranks
 from icl_core.training.motor.cache import cached
@@ -41,7 +40,7 @@ class DirectStage(StageConfig):
 
 def move_signals(prompt: Prompt, move: Profile, wanted_a: Array) -> tuple[Tensor, Tensor]:
     """A move's speed and the effort that the direct path should give for it, both (1, samples)."""
-    fine = FineMove.of(move, STEP / prompt.band_hz, prompt.current_lag_s)
+    fine = direct_move(prompt, move)
     speed = speed_signal(*on_grid(prompt, fine))
     at_row = (np.arange(speed.shape[1]) + 0.5) * STEP / prompt.band_hz / move.period_s - fine.rows.start - 0.5
     return speed, effort_signal(prompt, np.interp(at_row, np.arange(len(move)), wanted_a) / prompt.effort_a)
@@ -57,7 +56,10 @@ def direct_loss(predicted: Tensor, wanted: Tensor) -> Tensor:
 @torch.no_grad()
 def _example(backbone: Backbone, seed: int) -> dict[str, Tensor]:
     case = draw(seed, stream=1)
-    moves = [move_signals(case.prompt, move, true_inverse(case.scene.rig, move).iq_a) for move in case.moves]
+    moves = [
+        move_signals(case.prompt, move, true_inverse(case.scene.rig, Profile(move.time_s, move.velocity_rad_s)).iq_a)
+        for move in case.moves
+    ]
     speeds, efforts = (torch.cat(signals)[:, None] for signals in zip(*moves, strict=True))
     known = torch.arange(MOVE_SAMPLES) < speeds.shape[2] - LOOP_SAMPLES
     speeds, efforts = (functional.pad(x, (0, MOVE_SAMPLES - x.shape[2]), "replicate")[:, 0] for x in (speeds, efforts))

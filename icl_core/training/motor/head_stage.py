@@ -1,16 +1,18 @@
-"""Training the solve head, through its solves, on the error that reaches the velocity."""
+"""Training the head, through its solves, on the error that reaches the velocity."""
 
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
+from icl_core.identification.parameters import AT
 from icl_core.jobs import Job
-from icl_core.model.backbone import BACKBONE_KIND, BackboneConfig
+from icl_core.model.backbone import BACKBONE_KIND, Backbone, BackboneConfig
 from icl_core.model.checkpoint import load_checkpoint
 from icl_core.model.motor.evidence import Evidence, stack
 from icl_core.model.motor.head import HeadConfig, SolveHead
@@ -18,61 +20,82 @@ from icl_core.model.motor.network import MOTOR_KIND, MotorConfig, MotorModel
 from icl_core.training import ranks
 from icl_core.training.motor.cache import cached
 from icl_core.training.motor.corpus import CURRENT, MOVES, SECOND_LOG, Labels, head_example, split
-from icl_core.training.motor.labels import mean_square_error
+from icl_core.training.motor.labels import bending, mean_square_error
 from icl_core.training.registry import StageConfig, Trained
 from icl_core.training.trainer import Schedule, fit
 
 WORSE_PENALTY = 1.5  # on top of the log error, as a move nears the physics baseline's error or passes it
 CURRENT_WEIGHT = 0.15  # keeps the table free of ripple that the loop would not notice
-SECOND_LOG_WEIGHT = 1.3
+SECOND_LOG_WEIGHT = 1.5
 FLOORS = (1e-9, 1e-9, 1e-9, 1e-3, 1e-4)  # of each score; a mean square error below it is not worth chasing
-WIDE_BLUR, NARROW_BLUR = 0.45, 0.1  # noise on the prompt's traits and on z, in their own spreads
+WIDE_BLUR, NARROW_BLUR = 0.4, 0.15  # noise on the prompt's traits and on z, in their own spreads
 CELL_BLUR = 0.15  # and on the log of each cell's weight
 
 
 class HeadStage(StageConfig):
-    schedule: Schedule = Schedule(
-        steps=11_000, batch=32, learning_rate=5e-3, weight_decay=0.07, optimiser="muon", bfloat16=True
-    )
+    schedule: Schedule = Schedule(steps=12_000, batch=32, learning_rate=4e-3, weight_decay=0.1, optimiser="muon")
     backbone: Path = Path("runs/motor-direct/motor-direct.safetensors")
     head: HeadConfig = HeadConfig()
-    rigs: PositiveInt = 26_000
-    validation_rigs: PositiveInt = 1000
+    rigs: PositiveInt = 20_000
+    validation_rigs: PositiveInt = 600
     cache: Path = Path("runs/cache")
 
 
-def _blurred(evidence: Evidence, narrow: Tensor) -> Evidence:
+class _Example(NamedTuple):
+    evidence: Evidence
+    labels: Labels
+    z: Tensor  # (2, system_dim): as it is, and mirrored
+
+
+def _blurred(evidence: Evidence, z: Tensor, narrow: Tensor) -> tuple[Evidence, Tensor]:
     """Real logs are not the simulator's, so the head is kept from leaning on any cue's exact value."""
     size = (WIDE_BLUR * (1 - narrow) + NARROW_BLUR * narrow)[:, None]
     weights = (CELL_BLUR * torch.randn_like(evidence.errors)).exp()
-    return evidence._replace(
+    blurred = evidence._replace(
         cells=evidence.cells * weights[..., None],
         errors=evidence.errors * weights,
         traits=evidence.traits + size * torch.randn_like(evidence.traits),
-        z=evidence.z + size * evidence.z.std(dim=1, keepdim=True) * torch.randn_like(evidence.z),
     )
+    return blurred, z + size * z.std(dim=1, keepdim=True) * torch.randn_like(z)
 
 
-def _score(head: SolveHead, examples: Sequence[tuple[Evidence, Labels]]) -> tuple[Tensor, Tensor]:
+def _score(head: SolveHead, examples: Sequence[_Example]) -> tuple[Tensor, Tensor]:
     """Each example's loss (B,), and the log of its errors over the physics baseline's (B, M)."""
-    device = head.settings.device
-    evidence = Evidence(*(tensor.to(device) for tensor in stack([evidence for evidence, _ in examples])))
-    labels = Labels(
-        *(torch.stack(column).to(device) for column in zip(*(labels for _, labels in examples), strict=True))
-    )
-    posterior = head(_blurred(evidence, labels.narrow) if head.training else evidence)
-    errors = mean_square_error(posterior.weights, labels.grams)
+    device, (evidences, all_labels, zs) = head.settings.device, zip(*examples, strict=True)
+    evidence, z = Evidence(*(tensor.to(device) for tensor in stack(evidences))), torch.stack(zs)[:, 0].to(device)
+    labels = Labels(*(torch.stack(column).to(device) for column in zip(*all_labels, strict=True)))
+    posterior = head(*(_blurred(evidence, z, labels.narrow) if head.training else (evidence, z)))
+    errors = mean_square_error(posterior.change, labels.grams)
     floors = errors.new_tensor(FLOORS)
     log_ratio = ((errors + floors) / (labels.physics + floors)).log() / 2
     cost = log_ratio + WORSE_PENALTY * torch.nn.functional.softplus(log_ratio + 0.05, beta=8)
     loss = cost[:, MOVES].mean(dim=1) + CURRENT_WEIGHT * log_ratio[:, CURRENT] + SECOND_LOG_WEIGHT * cost[:, SECOND_LOG]
 
-    # The band is fitted to the errors as they are; no gradient passes from it to the prediction.
-    expected = (posterior.covariance * labels.grams[:, CURRENT, :-1, :-1]).sum(dim=(1, 2)).clamp_min(
-        0
-    ) + posterior.floor
-    miss = ((errors[:, CURRENT].detach() + 1e-6) / expected).log()
-    return loss + 0.02 * miss.square(), log_ratio
+    # The band is fitted to the errors as they are, on a second log where there is one. It does not bend the prediction.
+    rows, shown = torch.arange(len(errors)), torch.where(labels.narrow > 0, CURRENT, SECOND_LOG)
+    spread = (posterior.covariance * labels.grams[rows, shown, :-1, :-1]).sum(dim=(1, 2)).clamp_min(0)
+    miss = ((errors[rows, shown].detach() + 1e-6) / (spread + posterior.floor + 1e-9)).log()
+    return loss + bending(posterior.change) + 0.02 * miss.square(), log_ratio
+
+
+@torch.no_grad()
+def _embedded(backbone: Backbone, example: dict[str, Tensor]) -> _Example:
+    speed, effort = backbone.codec.tokens(example["pair"].long()).split(1)
+    return _Example(*split(example), backbone.embed(torch.cat([speed, -speed]), torch.cat([effort, -effort])))
+
+
+def _mirrored(example: _Example) -> _Example:
+    """The same rig with both directions swapped, which doubles their number."""
+    evidence, labels, z = example
+    signs, odd = torch.ones(len(evidence.anchor) + 1), [AT.asymmetry, AT.offset, AT.viscous_asymmetry, AT.load_gravity]
+    signs[odd] = -1
+    room = evidence.room.clone()
+    room[:, odd] = -room[:, odd].flip(0)
+    return _Example(
+        evidence._replace(cells=evidence.cells * signs[:-1], anchor=evidence.anchor * signs[:-1], room=room),
+        labels._replace(grams=labels.grams * signs * signs[:, None]),
+        z.flip(0),
+    )
 
 
 def train_head(config: HeadStage, run_dir: Path, job: Job) -> Trained:
@@ -81,18 +104,18 @@ def train_head(config: HeadStage, run_dir: Path, job: Job) -> Trained:
     adapted.load_into(model.backbone).eval()
     folder = config.cache / "motor"
     with ranks.one_rank_first():
-        made = cached(partial(head_example, model.backbone), config.validation_rigs + config.rigs, folder, job)
-    examples = [split(example) for example in made]
+        made = cached(partial(head_example, model.backbone.codec), config.validation_rigs + config.rigs, folder, job)
+    examples = [_embedded(model.backbone, example) for example in made]
     held, taught = examples[: config.validation_rigs], examples[config.validation_rigs :]
 
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
         batch = [taught[index] for index in rng.integers(len(taught), size=config.schedule.batch)]
-        return {"loss": _score(model.head, batch)[0].mean()}
+        return {"loss": _score(model.head, [*batch[::2], *map(_mirrored, batch[1::2])])[0].mean()}
 
     def validate() -> dict[str, float]:
         scores = [_score(model.head, held[at : at + 50]) for at in range(0, len(held), 50)]
         loss, log_ratio = (torch.cat(column).cpu() for column in zip(*scores, strict=True))
-        narrow = torch.stack([labels.narrow for _, labels in held]) > 0
+        narrow = torch.stack([example.labels.narrow for example in held]) > 0
         return {
             "loss": loss.mean().item(),
             "narrow_gain": (-log_ratio[narrow, MOVES]).nanmean().exp().nan_to_num().item(),
@@ -101,7 +124,5 @@ def train_head(config: HeadStage, run_dir: Path, job: Job) -> Trained:
             "worse_share": (log_ratio[:, MOVES] > np.log(1.1)).float().mean().item(),
         }
 
-    record = fit(
-        model.head, losses, config.schedule, run_dir, validate=validate, label="Training the solve head", job=job
-    )
+    record = fit(model.head, losses, config.schedule, run_dir, validate=validate, label="Training the head", job=job)
     return Trained(MOTOR_KIND, model, model.config, record | {"rigs": config.rigs, "direct": adapted.record}, half=True)

@@ -1,4 +1,4 @@
-"""What the solve head is scored on. A table is linear in the head's weights, so a move reduces to one matrix."""
+"""What the head is scored on. A table is nearly linear in the head's change, so a move reduces to one matrix."""
 
 import math
 from dataclasses import replace
@@ -7,48 +7,61 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from icl_core.identification.dynamics import EASING_CYCLES, REST_HOLD, RESTING
+from icl_core.identification.machine import Machine
+from icl_core.identification.parameters import SEARCHED, SPREAD, Parameters
 from icl_core.jit import compiled
-from icl_core.model.motor.evidence import Reading
-from icl_core.model.motor.features import FIT
+from icl_core.model.motor.evidence import UNITS
 from icl_core.signals import Array, FeedforwardTable, Profile
-from icl_core.sim.loop import simulate
+from icl_core.signals.resample import FineMove
+from icl_core.sim.inverse import true_inverse
 from icl_core.sim.rig import SMOOTH, Plant, Rig
 
+BENDING_COST = 0.03
+# How far each parameter can move before its slope has changed much.
+_STRAIGHT = np.array(
+    Parameters(*2 * SPREAD)._replace(
+        log_stribeck=0.6, log_presliding=0.7, log_antiresonance=0.1, log_damping=0.6, backlash=0.002, blur=1.0
+    )
+)
 _SUBSTEP_S = 1e-3
 _MOST_SUBSTEPS = 24  # in a row
 
 
-def feature_rows(reading: Reading, move: Profile, wanted_a: Array, eased: bool = True) -> Array:
-    """(rows, features + 1): each feature's table, then what the adaptive fit misses of `wanted_a`. Prompt units.
-
-    Against an exact inverse, pass `eased=False`: easing off at rest departs from it on purpose.
-    """
-    fine = reading.fine_move(move)
-    rows = fine.held(np.concatenate(list(reading.blocks(fine))))
-    missed = wanted_a / reading.prompt.effort_a - rows[:, FIT] - eased * fine.held(reading.easing(fine))
-    return np.column_stack([rows, missed])
+def slope_rows(machine: Machine, move: Profile, wanted_a: Array) -> Array:
+    """(rows, columns + 1), in the prompt's units: each column's slope, then what the table misses of `wanted_a`."""
+    rows = machine.slopes(move)
+    return np.column_stack([rows[:, :-1] * UNITS, wanted_a / machine.prompt.effort_a - rows[:, -1]])
 
 
 def gram(rows: Array) -> Tensor:
     return torch.from_numpy(rows.T @ rows / len(rows)).float()
 
 
-def mean_square_error(weights: Tensor, grams: Tensor) -> Tensor:
-    """(B, features), (B, M, features + 1, features + 1) -> (B, M)."""
-    change = weights - (torch.arange(weights.shape[1], device=weights.device) == FIT).to(weights.dtype)
-    vector = torch.cat([change, -torch.ones_like(change[:, :1])], dim=1).to(grams.dtype)[:, None, :, None]
-    return (vector.mT @ grams @ vector)[..., 0, 0].clamp_min(0)
+def mean_square_error(change: Tensor, grams: Tensor) -> Tensor:
+    """(B, K), (B, M, K + 1, K + 1) -> (B, M)."""
+    vector = torch.cat([change, -torch.ones_like(change[:, :1])], dim=1).double()[:, None, :, None]
+    return (vector.mT @ grams.double() @ vector)[..., 0, 0].clamp_min(0)
 
 
-def error_left(rig: Rig, reading: Reading, truth: FeedforwardTable) -> Array:
-    """The speed error that the true inverse leaves in the full simulation, once eased at rest as a prediction is.
+def bending(change: Tensor) -> Tensor:
+    """(B, K) -> (B,): a cost on changes that are too large for the slopes to hold."""
+    sizes = change[:, SEARCHED] * change.new_tensor(UNITS[SEARCHED] / _STRAIGHT[SEARCHED])
+    return BENDING_COST * sizes.square().sum(dim=1).log1p()
 
-    Part of it comes from the staircase and the lags, and a table that departs from the inverse can take that back.
-    """
-    plant, unit_a, fine = rig.plant, reading.prompt.effort_a, reading.fine_move(truth)
-    held_a = (plant.friction_law != SMOOTH) * plant.coulomb_nm * (1 + plant.breakaway) / plant.torque_constant_nm_a
-    eased = replace(truth, iq_a=truth.iq_a + fine.held(reading.easing(fine, held_a / unit_a)) * unit_a)
-    return simulate(rig, eased, noisy_readings=False).velocity_rad_s - truth.velocity_rad_s
+
+def eased_inverse(rig: Rig, move: Profile, band_hz: float) -> FeedforwardTable:
+    """The true inverse, letting go at rest as a prediction does."""
+    plant, truth = rig.plant, true_inverse(rig, move)
+    fine = FineMove.of(move, move.period_s / 4, rig.sensors.filter_delay_s + plant.current_lag_s)
+    speed = fine.step_velocity_rad_s
+    steps, is_moving = np.arange(len(speed)), np.abs(speed) > RESTING
+    stopped = np.maximum.accumulate(steps * is_moving)
+    direction = np.sign(speed[stopped]) * is_moving[stopped]
+    excess_nm = (plant.friction_law != SMOOTH) * plant.coulomb_nm * max(1 + plant.breakaway - REST_HOLD, 0.0)
+    eased = np.expm1((stopped - steps) * fine.step_s * band_hz / EASING_CYCLES) * excess_nm
+    added_nm = fine.held(eased * (direction + plant.asymmetry * np.abs(direction)))
+    return replace(truth, iq_a=truth.iq_a + added_nm / plant.torque_constant_nm_a)
 
 
 def through_loop(rig: Rig, move: Profile, errors: Array) -> Array:

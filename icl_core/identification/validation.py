@@ -1,0 +1,62 @@
+"""Which predictor to use: each is refitted on two thirds of the capture, and scored as it stands on the rest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from icl_core.identification.machine import Machine
+from icl_core.identification.physics import fit_physics, loop_weights
+from icl_core.identification.prompt import FRAME_ROWS, Prompt
+
+FOLDS = 3
+TIE = 1.0  # the model's held-out error must be below this share of the baseline's
+USEFUL = 0.75  # and the better one's below this share of the error with no feedforward
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Errors of the current on parts of the capture that each predictor was not fitted to."""
+
+    physics_rmse_a: float
+    icl_rmse_a: float
+    none_rmse_a: float  # of a constant current, which the PI's integrator supplies by itself
+
+    @property
+    def recommended(self) -> Literal["icl", "physics", "neither"]:
+        if min(self.icl_rmse_a, self.physics_rmse_a) > USEFUL * self.none_rmse_a:
+            return "neither"
+        return "icl" if self.icl_rmse_a < TIE * self.physics_rmse_a else "physics"
+
+    @property
+    def sentence(self) -> str:
+        held_out = "on held-out parts of the capture"
+        match self.recommended:
+            case "icl":
+                ratio = self.physics_rmse_a / self.icl_rmse_a
+                by = f"{ratio:.1f} times" if ratio >= 1.05 else "a little"
+                return f"Use the model: {held_out} its error is {by} lower than physics."
+            case "physics":
+                return f"Use physics: {held_out} the model does no better."
+        return (
+            f"Use neither, and capture again: {held_out} both do little better than no feedforward. "
+            "Allow more travel, speed or current, so that the motor really moves."
+        )
+
+
+def validate(prompt: Prompt, fit_machine: Callable[[Prompt], Machine]) -> Validation:
+    """Cross-validate over interleaved stretches, weighing errors roughly as they would move the speed."""
+    stretch = np.arange(len(prompt.valid)) // max(len(prompt.valid) // (4 * FOLDS), FRAME_ROWS // 2)
+    sliding, weights = prompt.sliding(), loop_weights(prompt)[:, None]
+    energy, rows = np.zeros(3), 1e-12
+    for fold in range(FOLDS):
+        seen = prompt.keeping(stretch % FOLDS != fold)
+        physics, machine = fit_physics(seen, check=False), fit_machine(seen)
+        delays = np.array([physics.delay_s, machine.delay_s, 0.0]) * prompt.band_hz
+        unseen = sliding.settled(delays.max()).keeping(stretch % FOLDS == fold)
+        level = np.full(len(prompt.effort), prompt.effort[prompt.valid_steps].mean())
+        predicted = [physics.current_a(*prompt.in_si()) / prompt.effort_a, machine.prompt_effort(), level]
+        errors = weights * (unseen.delayed_effort(delays) - unseen.spectrum(np.column_stack(predicted)))
+        energy, rows = energy + np.square(errors).sum(axis=0), rows + float(np.square(unseen.window).sum())
+    return Validation(*((np.sqrt(energy / rows) + 1e-12) * prompt.effort_a).tolist())
