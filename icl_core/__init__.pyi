@@ -35,6 +35,7 @@ from .signals.moves import SCurve as SCurve
 from .signals.moves import Sine as Sine
 from .signals.moves import Step as Step
 from .signals.moves import Trapezoid as Trapezoid
+from .workflow.coefficients import export_coefficients as export_coefficients
 from .workflow.compare import compare as compare
 from .workflow.examples import Example as Example
 from .workflow.examples import collect_examples as collect_examples
@@ -42,7 +43,6 @@ from .workflow.examples import list_examples as list_examples
 from .workflow.examples import load_example as load_example
 from .workflow.examples import save_example as save_example
 from .workflow.export import export as export
-from .workflow.export import export_coefficients as export_coefficients
 from .workflow.finetune import finetune as finetune
 from .workflow.finetune import keep as keep
 from .workflow.predict import Identification as Identification

@@ -1,22 +1,17 @@
-"""Export: a table or the fitted coefficients, in the format that the file's extension names."""
+"""Export: a table, in the format that the file's extension names."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from icl_core.drive.tmc9660.units import MAX_OFFSET_A, ChipScale, limits_from_notes
 from icl_core.errors import InputError
 from icl_core.files.export.firmware import save_header, save_script
 from icl_core.files.export.integer_table import STAIRCASE, IntegerTable, Load, at_rate, from_rest_to_rest, is_staircase
-from icl_core.files.export.rendering import c_prefix, write_template
 from icl_core.files.export.save import check_output, save_table
 from icl_core.files.read.load import FLIPPED, IMPORT_NOTICE
 from icl_core.files.reading import PathLike
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.profile import CORNER_LIST_RATE_HZ
-from icl_core.storage import replacing
 from icl_core.workflow.preconditions import BeyondLimits, limits_exceeded
 from icl_core.workflow.predict import Identification
 from icl_core.workflow.recorded import recorded_rate_hz
@@ -32,8 +27,6 @@ FORMATS = {
     ".py": "pytrinamic script",
     ".html": "HTML report",
 }
-COEFFICIENT_FORMATS = {".json": "Coefficients as JSON", ".h": "Coefficients as a C header"}
-COEFFICIENTS_VERSION = 1
 RATE_TOLERANCE = 1.05  # a link's rate is measured, and varies about this much between connections
 NO_RESTING_CURRENT = (
     "The table never rests, so the header's player assumes that the load needs no holding current. "
@@ -63,14 +56,14 @@ def export(
     A table that exceeds the limits raises `BeyondLimits`, unless `beyond_limits` allows that; a script never does.
     """
     suffix, name = check_output(path, inputs, FORMATS), name or Path(path).stem
-    limits, gains = limits or stated_limits(identification), gains or _found_gains(identification)
+    limits, gains = limits or stated_limits(identification), gains or found_gains(identification)
     if suffix == ".py":
         return _export_script(path, table, identification, rate_hz, limits, gains, name, notes)
     table = at_rate(table, rate_hz)
     exceeded = limits_exceeded(table, limits)
     if exceeded and not beyond_limits and suffix != ".html":  # a report drives nothing
         raise BeyondLimits(" ".join(exceeded))
-    notices = _table_notices(table) + exceeded + _flip_notices(identification)
+    notices = _table_notices(table) + exceeded + flip_notices(identification)
     if suffix == ".h":
         integers = IntegerTable.of(table, recorded_scale(identification))
         load = Load(identification.physics.offset_a, identification.physics.coulomb_a) if identification else None
@@ -148,52 +141,11 @@ def link_rate_hz(identification: Identification) -> float:
     return recorded_rate_hz(identification.captures[0])
 
 
-def export_coefficients(
-    path: PathLike,
-    identification: Identification,
-    *,
-    gains: PiGains | None = None,
-    name: str = "",
-    inputs: Iterable[PathLike] = (),
-) -> list[str]:
-    """Write what serves moves that are not known in advance, and return what the user should be told."""
-    suffix = check_output(path, inputs, COEFFICIENT_FORMATS)
-    found = coefficients(identification, gains) | {"name": name or Path(path).stem}
-    if suffix == ".h":
-        write_template(path, "coefficients.h", p=c_prefix(found["name"]), groups=found, **found)
-    else:
-        with replacing(path) as scratch:
-            scratch.write_text(json.dumps(found, indent=1) + "\n", encoding="utf-8")
-    unknown = "The capture does not hold the chip's set-up, so the chip's own gains are left out."
-    return ([] if found["chip"] else [unknown]) + _flip_notices(identification)
-
-
-def coefficients(identification: Identification, gains: PiGains | None = None) -> dict[str, Any]:
-    learned, physics = identification.learned, identification.physics
-    gains, chip = gains or _found_gains(identification), None
-    if scale := recorded_scale(identification):
-        gain, shift = scale.acceleration_feedforward(learned.inertia_a_s2_rad)
-        chip = {"ACCELERATION_FF_GAIN": gain, "ACCELERATION_FF_SHIFT": shift}
-        chip |= scale.gains_to_chip(gains).by_name if gains else {}
-    terms = ("inertia_a_s2_rad", "viscous_a_s_rad", "coulomb_a", "offset_a", "delay_s")
-    return {
-        "version": COEFFICIENTS_VERSION,
-        "model_hash": identification.model_hash,
-        "effort_unit": identification.captures[0].effort_unit,
-        "coefficients": {term: float(getattr(learned, term)) for term in terms} | {"lead_s": float(learned.lead_s)},
-        "friction": {"speed_rad_s": learned.speed_rad_s.tolist(), "friction_a": learned.friction_a.tolist()},
-        "coupling": learned.coupling and learned.coupling._asdict(),
-        "physics": {term: getattr(physics, term) for term in terms},
-        "pi": gains and {term: float(value) for term, value in asdict(gains).items()},
-        "chip": chip,
-    }
-
-
 def _recorded(identification: Identification | None) -> Mapping[str, str | int | float]:
     return identification.captures[0].notes if identification else {}
 
 
-def _found_gains(identification: Identification | None) -> PiGains | None:
+def found_gains(identification: Identification | None) -> PiGains | None:
     return identification.captures[0].gains if identification else None
 
 
@@ -201,7 +153,7 @@ def _integers(table: FeedforwardTable, rate_hz: float | None, identification: Id
     return IntegerTable.of(at_rate(table, rate_hz), recorded_scale(identification))
 
 
-def _flip_notices(identification: Identification | None) -> list[str]:
+def flip_notices(identification: Identification | None) -> list[str]:
     return [FLIPPED] if FLIPPED in str(_recorded(identification).get(IMPORT_NOTICE)) else []
 
 

@@ -27,11 +27,10 @@ from icl_core.files.export.integer_table import at_rate
 from icl_core.jobs import Job
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
 from icl_core.signals.methods import Run, colour
+from icl_core.workflow.coefficients import COEFFICIENT_FORMATS, export_coefficients
 from icl_core.workflow.export import (
-    COEFFICIENT_FORMATS,
     FORMATS,
     export,
-    export_coefficients,
     link_rate_hz,
     quantised,
     stated_limits,
