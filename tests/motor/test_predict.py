@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from icl_core import Capture, Profile, identify, predict
 from icl_core.errors import CaptureError, InputError, ModelError
-from icl_core.model.motor import features
+from icl_core.identification import machine
 from icl_core.signals.arrays import rms
 from icl_core.sim import excitation
 from icl_core.sim.family import benchmark_case, benchmark_moves, chirped
@@ -115,7 +115,7 @@ def test_a_move_far_beyond_the_capture_stays_near_physics(known):
 
 def test_working_in_blocks_changes_nothing(known, monkeypatch):
     whole = known.table(RAMP)
-    monkeypatch.setattr(features, "BLOCK_STEPS", 100)
+    monkeypatch.setattr(machine, "BLOCK_STEPS", 100)
     assert known.table(RAMP).iq_a == pytest.approx(whole.iq_a, abs=1e-4)
 
 
