@@ -69,6 +69,7 @@ def predict(
     from icl_core.workflow.export import stated_limits
     from icl_core.workflow.preconditions import limits_exceeded
     from icl_core.workflow.simulated import pi_current
+    from icl_core.workflow.warnings import position_notices
 
     profile = move.evenly() if isinstance(move, Profile) else move.profile(PREVIEW_RATE_HZ)
     if profile.period_s >= CORNERS_APART_S:
@@ -85,6 +86,7 @@ def predict(
             cautions += filter(None, (preview.clipping, session.relocation(preview)))
     except IclError as error:
         misfit, cautions = str(error), []
+    cautions += position_notices(identification.learned, profile)
     return Prediction(profile, tables, pi_alone, identification.uncovered(profile), misfit, cautions)
 
 

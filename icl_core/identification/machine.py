@@ -13,7 +13,7 @@ import numpy as np
 
 from icl_core.identification import dynamics
 from icl_core.identification.dynamics import FASTEST_DRAG, Array32
-from icl_core.identification.friction import FrictionCurve
+from icl_core.identification.friction import SPEEDS, FrictionCurve
 from icl_core.identification.parameters import AT, LARGEST_LOAD_SHARE, LINEAR, NUDGE, SHAPE, Parameters
 from icl_core.identification.physics import term_rows
 from icl_core.identification.position import aligned_rad
@@ -22,7 +22,7 @@ from icl_core.identification.terms import FARTHEST, Motion, Travel, Wave, amplit
 from icl_core.signals import Array, FeedforwardTable, Profile
 from icl_core.signals.resample import FineMove
 
-REACH = 1.5  # in bands; a coupling above it shows only as give, and in the harmonics of friction
+REACH = 2.0  # in excited bands; a coupling above it shows only as give, and in the harmonics of friction
 NOTABLE_SPRING = 0.2  # over the travel, in spreads of the effort
 STEADY_STEP = 1e4
 BLOCK_STEPS = 16_384  # a long move is worked through in blocks, so that its slopes take little memory
@@ -151,7 +151,10 @@ class Machine:
 
     @cached_property
     def friction(self) -> FrictionCurve:
-        return FrictionCurve.of(self.prompt, self._steady_effort)
+        p = self.parameters
+        plain = np.array(p._replace(breakaway=min(p.breakaway, 0.0)))
+        curves = (self._steady_effort(values) for values in (self.values, plain))
+        return FrictionCurve.of(self.prompt, *curves, p.coulomb * (p.breakaway >= 0))
 
     @property
     def coulomb_a(self) -> float:
@@ -189,12 +192,20 @@ class Machine:
             rows.append(("Ripple", f"{largest.amplitude:.2g} {unit}, {largest.order:.3g} a turn"))
         return rows
 
-    def _steady_effort(self, speeds: Array) -> Array:
-        """Once each speed has been held for long, at the average position."""
-        rigid = replace(self, coupled=False)
+    def _steady_effort(self, values: Array) -> Array:
+        """Once each of `SPEEDS` has been held for long, at the average position."""
+        rigid = replace(self, values=values, coupled=False)
         # Steps so long that friction settles within one, and that the change of speed takes no effort.
-        held = Motion(speeds.repeat(3), STEADY_STEP, None, self.travel)
+        held = Motion(SPEEDS.repeat(3), STEADY_STEP, None, self.travel)
         return rigid.effort(held)[1::3]
+
+    def position_current_a(self, profile: Profile) -> Array:
+        """For each row of an even move, what its position adds to the average of the terms that depend on it."""
+        if profile.stated_position_rad is None or not (self.waves or self.parameters.spring):
+            return np.zeros(len(profile))
+        move = FineMove.of(profile, STEP / self.prompt.band_hz, self.delay_s)
+        placed = self.motion(profile, move)
+        return move.held(self.effort(placed) - self.effort(replace(placed, position=None))) * self.prompt.effort_a
 
     def prompt_effort(self) -> Array:
         """At each of the prompt's steps, before the delay. As for a move, a position counts only if it was logged."""

@@ -1,6 +1,7 @@
 """Play tables without a drive: on any simulated rig, or on the one that a capture suggests."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import count
 from weakref import WeakKeyDictionary
@@ -12,7 +13,6 @@ from icl_core.control.pi import design_for
 from icl_core.errors import CaptureError
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import Array, Capture, FeedforwardTable, Limits, PiGains, Profile, Samples, Source
-from icl_core.signals.resample import TYPICAL_CURRENT_LAG_S
 from icl_core.signals.spectrum import noise_level
 from icl_core.sim.loop import simulate
 from icl_core.sim.rig import CHIP_LOOP_RATE_HZ, Plant, Rig, Sensors
@@ -39,6 +39,7 @@ class SimulatedPlayer:
     rate_hz: float = RATE_HZ
     seed: int = 0
     noisy_readings: bool = True
+    position_load_nm: Callable[[Profile], Array] | None = None  # along a move, beyond what the rig itself has
 
     def __post_init__(self) -> None:
         self._seeds = count(self.seed)
@@ -55,7 +56,10 @@ class SimulatedPlayer:
         self, table: FeedforwardTable, *, gains: PiGains | None = None, name: str = "", job: Job = SILENT
     ) -> Capture:
         rig = replace(self.rig, current_limit_a=min(self.rig.current_limit_a, self.limits.max_current_a))
-        run = simulate(rig, table, gains=gains, seed=next(self._seeds), noisy_readings=self.noisy_readings)
+        push_nm = None if self.position_load_nm is None else -self.position_load_nm(table)
+        run = simulate(
+            rig, table, gains=gains, disturbance_nm=push_nm, seed=next(self._seeds), noisy_readings=self.noisy_readings
+        )
         job.on_samples(name, Samples(run.time_s, table.velocity_rad_s, run.velocity_rad_s, run.iq_a))
         return run
 
@@ -71,13 +75,15 @@ def identified_player(
         identified_rig(identification),
         limits or Limits(HEADROOM * speed_rad_s, captures[0].current_limit_a or HEADROOM * current_a, None),
         rate_hz or float(np.clip(1 / captures[0].period_s, *RATE_RANGE_HZ)),
+        position_load_nm=identification.learned.position_current_a,
     )
 
 
 def quiet_run(identification: Identification, table: FeedforwardTable, gains: PiGains | None = None) -> Capture:
     """What a table would do on the identified machine, without noise."""
     rig = identified_rig(identification)
-    return simulate(replace(rig, sensors=Sensors(filter_delay_s=rig.sensors.filter_delay_s)), table, gains=gains)
+    quiet = replace(rig, sensors=Sensors(filter_delay_s=rig.sensors.filter_delay_s))
+    return simulate(quiet, table, gains=gains, disturbance_nm=-identification.learned.position_current_a(table))
 
 
 def pi_current(identification: Identification, profile: Profile, gains: PiGains | None = None) -> Capture:
@@ -101,10 +107,10 @@ def _rig(identification: Identification) -> Rig:
     if not inertia > 0:
         raise CaptureError("The capture shows no inertia, so it cannot be simulated. Record a faster chirp.")
     plant = _with_friction(Plant(1.0, float(inertia)), learned.speed_rad_s, learned.friction_a)._replace(
-        gravity_nm=float(learned.offset_a), current_lag_s=float(capture.current_lag_s or TYPICAL_CURRENT_LAG_S)
+        gravity_nm=float(learned.offset_a), current_lag_s=float(learned.current_lag_s)
     )
     loop_rate_hz = CHIP_LOOP_RATE_HZ
-    if (coupling := learned.coupling) is not None:
+    if (coupling := learned.sprung_load) is not None:
         load, omega = float(coupling.load_share * inertia), math.tau * float(coupling.antiresonance_hz)
         plant = plant._replace(
             motor_inertia_kg_m2=float(inertia) - load,

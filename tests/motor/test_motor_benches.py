@@ -1,8 +1,10 @@
 import json
 
+import numpy as np
+import pytest
 from click.testing import CliRunner
 
-from icl_core import predict
+from icl_core import Capture, identify, predict
 from icl_core.cli.main import cli
 from icl_core.sim.family import HELD_OUT, benchmark_moves
 from icl_core.sim.rig import MAXWELL
@@ -25,10 +27,19 @@ def test_the_tracking_benchmark_ranks_the_methods():
 
 
 def test_the_model_holds_on_real_machines(measured_data):
-    nrmse = bench("measured", "--data", measured_data)["nrmse"]
-    assert nrmse["emps"]["icl"] < 0.2
-    assert nrmse["geometric mean"]["physics / icl"] > 1.15
-    assert min(row["physics / icl"] for row in nrmse.values()) > 0.9
+    gain = bench("measured", "--data", measured_data)["gain"]
+    assert gain["mean"]["icl"] > 1.6
+    assert gain["least"]["icl"] > 0.9
+    assert gain["least"]["own prompt"] > 0.95
+    assert gain["mean"]["physics"] > 1.0
+    assert gain["least"]["physics"] > 0.8
+
+
+def test_the_numbers_shown_for_a_ball_screw_are_the_published_ones(measured_data):
+    learned = identify(Capture(*np.loadtxt(measured_data / "emps/prompt.csv", delimiter=",", skiprows=1).T[:3])).learned
+    assert learned.inertia_a_s2_rad == pytest.approx(95.11, rel=0.02)
+    assert (learned.coulomb_a, learned.viscous_a_s_rad) == pytest.approx((20.39, 203.5), rel=0.05)
+    assert learned.offset_a == pytest.approx(-3.16, abs=0.3)
 
 
 def test_the_held_out_families_are_never_drawn_for_training():

@@ -56,17 +56,18 @@ def test_the_direct_path_alone_beats_no_feedforward(case, known):
 def test_scale_and_clock_origin_do_not_matter(case, known, method, speed_scale, current_scale, start_s):
     run = case.capture
     scaled = Capture(run.time_s + start_s, run.velocity_rad_s * speed_scale, run.iq_a * current_scale)
+    scaled = replace(scaled, position_rad=run.position_rad * speed_scale)
     table = predict(scaled, Profile(RAMP.time_s + start_s, RAMP.velocity_rad_s * speed_scale), method)
     usual = known.table(RAMP, method).iq_a
     assert rms(table.iq_a / current_scale - usual) < 2e-3 * rms(usual)
 
 
-@pytest.mark.parametrize("seed", [100_005, 100_013, 100_019, 100_037])
+@pytest.mark.parametrize("seed", range(200_000, 200_012))
 def test_a_capture_rounded_for_a_file_gives_the_same_table(seed):
     run = benchmark_case(seed).capture
-    rounded = Capture(*(column.round(6) for column in (run.time_s, run.velocity_rad_s, run.iq_a)))
-    exact = predict(run, RAMP).iq_a
-    assert rms(predict(rounded, RAMP).iq_a - exact) < 0.01 * rms(exact)
+    columns = run.time_s, run.velocity_rad_s, run.iq_a
+    exact, rounded = (predict(Capture(*each), RAMP).iq_a for each in (columns, np.round(columns, 6)))
+    assert rms(rounded - exact) < 0.01 * rms(exact)
 
 
 def test_the_current_at_rest_is_too_small_to_keep_the_motor_sliding(case):

@@ -10,7 +10,7 @@ from icl_app.analyst import Prediction
 from icl_app.document import FILE_MOVE
 from icl_app.pages.base import Page
 from icl_app.pages.importing import import_file
-from icl_app.widgets.basics import Banner, Choice, Facts, button, card, column, label, listed, say
+from icl_app.widgets.basics import Banner, Choice, Facts, Tone, button, card, column, label, listed, say
 from icl_app.widgets.footer import Action
 from icl_app.widgets.move_editor import MoveEditor
 from icl_app.widgets.plot import Plot
@@ -24,10 +24,13 @@ from icl_core.signals.moves import MOVES, Move
 
 KINDS = {kind: kind.capitalize() for kind in MOVES} | {"points": "List of points", FILE_MOVE: "From a file"}
 BAND_SIGMAS = 2.0
+ADVICE_TONES: dict[str, Tone] = {"icl": "good", "physics": "info", "neither": "error"}
 LEARNED_TIPS = {
     "Inertia": "The current for each unit of acceleration.",
     "Offset": "A constant load, such as gravity.",
     "Delay": "From the current to the reported velocity. The table leads by this much.",
+    "Spring": "A load that grows with the position, within the travel that the capture covered.",
+    "Ripple": "The largest load that repeats with the position, such as cogging or unbalance.",
     "Resonance": "Where the load swings against the motor.",
 }
 
@@ -113,7 +116,7 @@ class PredictPage(Page):
             self.recommendation.tell(bench.units.restate(problem), "error")
         elif analysis is not None and prediction is not None:
             validation = analysis.identification.validation
-            self.recommendation.tell(validation.sentence, "good" if validation.recommended == "icl" else "info")
+            self.recommendation.tell(validation.sentence, ADVICE_TONES[validation.recommended])
         else:
             self.recommendation.clear()
         self.plot.placeholder.setText("" if problem else bench.why_no_prediction() or "")

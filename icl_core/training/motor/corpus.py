@@ -25,6 +25,7 @@ from icl_core.training.motor.recording import random_moves, record
 from icl_core.training.motor.scenes import Scene, another_use, random_scene
 
 RUNAWAY = 3.0  # a loop that overshoots its target this many times is unstable, and is drawn again
+OVERFLOWING = 1e9
 CUTOFFS = np.array([1.0, 2.0, 4.0])  # in bands
 _STREAM = 7  # of seeds; no benchmark uses it
 
@@ -44,7 +45,10 @@ def draw(seed: int, stream: int) -> Draw:
     while True:
         scene = random_scene(rng)
         try:
-            prompt = prepare([record(rng, scene)])
+            run = record(rng, scene)
+            if np.abs(run.velocity_rad_s).max() > OVERFLOWING:
+                continue
+            prompt = prepare([run])
             physics = fit_physics(prompt)
         except InputError:
             continue
