@@ -48,12 +48,12 @@ class Prediction:
 def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | None) -> Analysis:
     from icl_core.workflow.default_moves import covered, covered_points
     from icl_core.workflow.predict import identify
-    from icl_core.workflow.simulated import identified_player
+    from icl_core.workflow.simulated import stand_in_limits
 
     identification = identify(captures, model)
     for part in ("physics", "learned", "validation", "model_hash"):
         getattr(identification, part)
-    limits = limits or identified_player(identification).limits
+    limits = limits or stand_in_limits(captures)
     bounds = covered(captures, limits)
     moves = {kind: preset(kind, *bounds) for kind in MOVES} | {"points": covered_points(captures, limits)}
     return Analysis(identification, moves, limits.max_speed_rad_s)

@@ -32,6 +32,7 @@ CONVERGED = 4e-3
 EXPLAINED = 2.0  # from this many times the residual's power, a cell's effort is the model's own
 LEVEL = 0.02  # of the mean residual power: no cell counts as much quieter
 LEAST_TRUST = 0.3  # of a cell with a clear speed
+_LINEAR_COUNT = LINEAR.stop - LINEAR.start
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +81,10 @@ class Problem:
         self.weigh(3 * self.clear / np.hypot(1, prompt.frequency / prompt.excited))
 
     def weigh(self, weights: Array) -> None:
-        self.weights, self.linear = weights[:, None], self.boosted * self.terms
+        self.weights, self.linear = weights[:, None], self.terms.copy()
+        self.linear[:, :_LINEAR_COUNT] *= self.boosted  # waves follow the position, which no filter has smoothed
         self.weighted_linear = linear = self.weights * self.linear
-        self.linear_spread = np.append(SPREAD[LINEAR], np.full(linear.shape[1] - len(SPREAD[LINEAR]), WAVE_SPREAD))
+        self.linear_spread = np.append(SPREAD[LINEAR], np.full(linear.shape[1] - _LINEAR_COUNT, WAVE_SPREAD))
         self.solver = np.linalg.inv(linear.T @ linear + np.diag(self.linear_spread**-2.0)) @ linear.T
 
     def adopt(self, fit: Fit) -> None:
@@ -170,14 +172,15 @@ class Problem:
         self.weigh(self.weights[:, 0])
         outputs = self.boosted * self.follow(dynamics.nudged_lanes(values, coupled, float(self.velocity[0])))
         error, slopes = effort[:, :1] - outputs[:, :1], (outputs[:, 1:-1] - outputs[:, :1]) / NUDGE[SHAPE]
-        fitted = outputs[:, :1] + self.linear @ (self.solver @ (self.weights * error))
+        fitted = outputs[:, :1] + self.linear[:, :_LINEAR_COUNT] @ (
+            self.solver[:_LINEAR_COUNT] @ (self.weights * error)
+        )
         return np.hstack([error, fitted * boost[:, 1:] - effort[:, 1:], slopes])
 
     def solved(self, fit: Fit, searched: Array, error: Array) -> Fit:
         linear = self.solver @ (self.weights[:, 0] * error)
-        count = len(SPREAD[LINEAR])
-        waves = with_amplitudes(fit.waves, linear[count:])
-        return Fit(np.append(searched, linear[:count]), fit.coupled, waves, error - self.linear @ linear)
+        waves = with_amplitudes(fit.waves, linear[_LINEAR_COUNT:])
+        return Fit(np.append(searched, linear[:_LINEAR_COUNT]), fit.coupled, waves, error - self.linear @ linear)
 
     def refine(self, start: Fit, steps: int) -> Fit:
         """Levenberg-Marquardt within bounds. The first step only evaluates the start."""

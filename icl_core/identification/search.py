@@ -98,6 +98,8 @@ def _rigid(prompt: Prompt, delay: float) -> tuple[Problem, Fit]:
         rigid = _first_fit(problem, max(delay, 0.0) / 2 + 0.01, TYPICAL[AT.blur])
     problem.reweigh(rigid, whiten=False)
     rigid = find_waves(problem, problem.refine(rigid, 4))
+    if rigid.waves:  # they bent the first fit, which in turn bent their orders
+        rigid = find_waves(problem, problem.polish(rigid, 4))
     problem.adopt(rigid)
     return problem, problem.polish(rigid, 4)
 

@@ -1,6 +1,6 @@
 """Which predictor to use: each is refitted on two thirds of the capture, and scored as it stands on the rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +9,9 @@ import numpy as np
 from icl_core.identification.machine import Machine
 from icl_core.identification.physics import fit_physics, loop_weights
 from icl_core.identification.prompt import FRAME_ROWS, Prompt
+from icl_core.signals import Capture
 
+FOLLOWED = 0.15  # of the target's peak
 FOLDS = 3
 TIE = 1.0  # the model's held-out error must be below this share of the baseline's
 USEFUL = 0.75  # and the better one's below this share of the error with no feedforward
@@ -22,10 +24,11 @@ class Validation:
     physics_rmse_a: float
     icl_rmse_a: float
     none_rmse_a: float  # of a constant current, which the PI's integrator supplies by itself
+    followed: bool = True  # a motor that only strained against its friction or detent shows nothing of how it runs
 
     @property
     def recommended(self) -> Literal["icl", "physics", "neither"]:
-        if min(self.icl_rmse_a, self.physics_rmse_a) > USEFUL * self.none_rmse_a:
+        if not self.followed or min(self.icl_rmse_a, self.physics_rmse_a) > USEFUL * self.none_rmse_a:
             return "neither"
         return "icl" if self.icl_rmse_a < TIE * self.physics_rmse_a else "physics"
 
@@ -39,13 +42,16 @@ class Validation:
                 return f"Use the model: {held_out} its error is {by} lower than physics."
             case "physics":
                 return f"Use physics: {held_out} the model does no better."
-        return (
-            f"Use neither, and capture again: {held_out} both do little better than no feedforward. "
-            "Allow more travel, speed or current, so that the motor really moves."
-        )
+        cause = f"{held_out} both do little better than no feedforward" if self.followed else "the motor hardly moved"
+        return f"Use neither, and capture again: {cause}. Allow more travel, speed or current, or raise the PI gains."
 
 
-def validate(prompt: Prompt, fit_machine: Callable[[Prompt], Machine]) -> Validation:
+def _followed(capture: Capture) -> bool:
+    target = capture.target_velocity_rad_s
+    return target is None or bool(np.abs(capture.velocity_rad_s).max() > FOLLOWED * np.abs(target).max())
+
+
+def validate(captures: Sequence[Capture], prompt: Prompt, fit_machine: Callable[[Prompt], Machine]) -> Validation:
     """Cross-validate over interleaved stretches, weighing errors roughly as they would move the speed."""
     stretch = np.arange(len(prompt.valid)) // max(len(prompt.valid) // (4 * FOLDS), FRAME_ROWS // 2)
     sliding, weights = prompt.sliding(), loop_weights(prompt)[:, None]
@@ -59,4 +65,5 @@ def validate(prompt: Prompt, fit_machine: Callable[[Prompt], Machine]) -> Valida
         predicted = [physics.current_a(*prompt.in_si()) / prompt.effort_a, machine.prompt_effort(), level]
         errors = weights * (unseen.delayed_effort(delays) - unseen.spectrum(np.column_stack(predicted)))
         energy, rows = energy + np.square(errors).sum(axis=0), rows + float(np.square(unseen.window).sum())
-    return Validation(*((np.sqrt(energy / rows) + 1e-12) * prompt.effort_a).tolist())
+    physics_a, icl_a, none_a = ((np.sqrt(energy / rows) + 1e-12) * prompt.effort_a).tolist()
+    return Validation(physics_a, icl_a, none_a, any(map(_followed, captures)))

@@ -12,6 +12,7 @@ from icl_core.identification.parameters import SEARCHED
 from icl_core.identification.prompt import STEPS_PER_ROW
 from icl_core.identification.terms import Wave
 from icl_core.signals import Array
+from icl_core.signals.spectrum import Complex
 
 MOST_WAVES = 16
 ROUNDS = 6
@@ -100,18 +101,20 @@ class _Pursuit:
         orders = np.arange(int(4 * periods)) * math.tau / 4 / travel.length
         in_view = np.searchsorted(speeds, math.tau * top / (orders + 1e-9)) / len(speeds) + 0.1
 
-        def peaks(values: Array, count: int, in_view: Array) -> list[float]:
-            power = np.abs(fft.rfft(np.bincount(place, values, bins), 4 * bins)[: len(in_view)]) ** 2 / in_view
-            first = math.ceil(4 * SETTLED_PERIODS)
-            tops = first + np.flatnonzero(
-                (power[first:-1] > power[first - 1 : -2]) & (power[first:-1] > power[first + 1 :])
-            )
+        def transform(values: Array) -> Complex:
+            return np.asarray(fft.rfft(np.bincount(place, values, bins), 4 * bins)[: len(orders)])
+
+        def peaks(power: Array, count: int) -> list[float]:
+            tops = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] > power[2:]))
+            tops = tops[tops >= 4 * SETTLED_PERIODS]
             return list(orders[tops[np.argsort(-power[tops])[:count]]].tolist())
 
+        acceleration, pulled = self.motion.acceleration[rows], speed**2 / 2
+        inertial = np.abs(transform(left * acceleration) - 1j * orders * transform(left * pulled)) ** 2
+        inertial /= acceleration @ acceleration + orders**2 * (pulled @ pulled)
+        found = [Wave(order, False, True) for order in peaks(np.abs(transform(left)) ** 2 / in_view, PEAKS)]
         # A mechanism's inertia changes over many samples, so it is not sought among the fine orders.
-        inertial = peaks(left * self.motion.acceleration[rows], 1, in_view[in_view > 1.05])
-        found = [Wave(order, False, True) for order in peaks(left, PEAKS, in_view)]
-        found += [Wave(order, True, True) for order in inertial]
+        found += [Wave(order, True, True) for order in peaks(inertial[in_view > 1.05], 1)]
         found += [Wave(2 * wave.order, True, True) for wave in self.waves[:1] if wave.periodic]
         slow = [self._slow(math.tau * periods / travel.length) for periods in SLOW_PERIODS]
         return found + slow + [wave._replace(in_inertia=True) for wave in slow[::2]]

@@ -86,7 +86,7 @@ class Identification:
         from icl_core.identification.validation import validate
         from icl_core.model.motor.predictor import read_machine
 
-        return validate(self.prompt, partial(read_machine, self.model))
+        return validate(self.captures, self.prompt, partial(read_machine, self.model))
 
     def uncovered(self, profile: Profile) -> list[Uncovered]:
         """Where the move leaves what the captures covered."""

@@ -1,7 +1,7 @@
 """Play tables without a drive: on any simulated rig, or on the one that a capture suggests."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from weakref import WeakKeyDictionary
@@ -64,16 +64,21 @@ class SimulatedPlayer:
         return run
 
 
+def stand_in_limits(captures: Sequence[Capture]) -> Limits:
+    """For a machine whose limits nobody has stated."""
+    speed_rad_s = max(float(np.abs(capture.velocity_rad_s).max()) for capture in captures)
+    current_a = max(float(np.abs(capture.iq_a).max()) for capture in captures)
+    return Limits(HEADROOM * speed_rad_s, captures[0].current_limit_a or HEADROOM * current_a, None)
+
+
 def identified_player(
     identification: Identification, limits: Limits | None = None, rate_hz: float | None = None
 ) -> SimulatedPlayer:
     """A stand-in for the drive. Show `IDENTIFIED_CAVEAT` beside its results."""
     captures = identification.captures
-    speed_rad_s = max(float(np.abs(capture.velocity_rad_s).max()) for capture in captures)
-    current_a = max(float(np.abs(capture.iq_a).max()) for capture in captures)
     return SimulatedPlayer(
         identified_rig(identification),
-        limits or Limits(HEADROOM * speed_rad_s, captures[0].current_limit_a or HEADROOM * current_a, None),
+        limits or stand_in_limits(captures),
         rate_hz or float(np.clip(1 / captures[0].period_s, *RATE_RANGE_HZ)),
         position_load_nm=identification.learned.position_current_a,
     )

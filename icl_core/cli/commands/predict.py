@@ -127,7 +127,8 @@ def _summary(known: "Identification", table: "FeedforwardTable") -> tuple[list[s
         advice = [validation.sentence + " Run again with --method physics." * (validation.recommended == "physics")]
         coupling = learned.coupling and learned.coupling._asdict()
         result["learned"] = {term: getattr(learned, term) for term in TERMS} | {"coupling": coupling}
-        result |= {"recommended": validation.recommended, "held_out_rmse_a": asdict(validation)}
+        errors = {name: value for name, value in asdict(validation).items() if name.endswith("_rmse_a")}
+        result |= {"recommended": validation.recommended, "held_out_rmse_a": errors}
     source = f"{table.method}, model {table.model_hash[:12]}" if table.model_hash else table.method
     rows.append(("Table", f"{len(table):,} rows at {1 / table.period_s:.4g} Hz, peak {peak:.3g} {unit} ({source})"))
     return [f"{label:<18}{text}" for label, text in rows] + advice, result
