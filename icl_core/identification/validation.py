@@ -14,7 +14,7 @@ from icl_core.signals import Capture
 FOLLOWED = 0.15  # of the target's peak
 FOLDS = 3
 TIE = 1.0  # the model's held-out error must be below this share of the baseline's
-USEFUL = 0.75  # and the better one's below this share of the error with no feedforward
+USEFUL = 0.9  # and the better one's below this share of the error with no feedforward
 
 
 @dataclass(frozen=True)

@@ -122,7 +122,8 @@ def test_a_periodic_load_extrapolates_and_another_stays_level_beyond_the_travel(
 def test_a_move_without_a_position_gets_the_average_and_a_notice():
     known = known_of(ROTOR)
     averaged, placed = known.table(RAMP), known.table(RAMP.starting_at(0.0))
-    assert rms(averaged.iq_a - known_of(PLAIN).table(RAMP).iq_a) < 0.1
+    wave_a = 1.5 * np.sin(20 * np.interp(RAMP.time_s + known.learned.lead_s, RAMP.time_s, RAMP.travel_rad) + 1)
+    assert rms(placed.iq_a - averaged.iq_a - wave_a) < 0.1
     assert any("average" in line for line in doubts(known, averaged))
     assert not any("average" in line for line in doubts(known, placed))
     assert tracking_rmse_rad_s(rig_of(ROTOR), placed) < tracking_rmse_rad_s(rig_of(ROTOR), averaged) / 5
