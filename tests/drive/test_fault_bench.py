@@ -50,9 +50,22 @@ def test_a_very_late_reply_leaves_a_hanging_load_live_no_longer_than_the_heartbe
         (Machine("bldc", "bridge-v3"), Fault("lost-request", 4.472), 1513),
         (Machine("adi-hall", "bridge-v3"), Fault("late-reply", 13.854, math.inf, 0.0259), 1000232),
         (Machine("bldc", "bridge-v3", realigns=True), Fault("late-reply", 10.382, math.inf, 0.0358), 1000283),
+        (Machine("bldc", "bridge-v1", hall=True, falls=True), Fault("late-reply", 32.602, math.inf, 0.131), 4001089),
     ],
-    ids=["replies just before the stop is due", "no gains", "a link too slow for the guards", "no kp"],
+    ids=[
+        "replies just before the stop is due",
+        "no gains",
+        "a link too slow for the guards",
+        "no kp",
+        "a brake on a slow link",
+    ],
 )
 def test_a_failing_link_gets_a_stop_in_time(machine, fault, seed):
     verdict = strike(machine, fault, seed).verdict
     assert (verdict.motor_was_live, verdict.recovered, verdict.violations) == (True, False, ())
+
+
+@pytest.mark.parametrize(("link", "at_s", "for_s"), [("bridge-v3", 3.014, 1.4808), ("bridge-v1", 4.5, 2.1)])
+def test_a_jam_that_gives_way_to_a_strong_pulse_does_not_throw_the_rotor(link, at_s, for_s):
+    verdict = strike(Machine("stepper", link), Fault("stall", at_s, for_s, 4.8), 4000486).verdict
+    assert (verdict.motor_was_live, verdict.violations) == (True, ())

@@ -237,7 +237,8 @@ class _Check:
             if fit := estimates.fit_machine(trace, loop, filter_s, breakaway):
                 break
         else:
-            raise RunAborted("The motor did not follow a small jog. Check for a jam, and the current limit.", "stall")
+            message = "The motor did not follow a small jog. Check for a jam, and the current limit."
+            raise RunAborted(message + probes.locked_hint(self.axis), "stall")
         machine, load_a = fit
         ratio, doubt = estimates.position_per_speed(trace, filter_s)
         if abs(ratio - 1) > SCALE_TOLERANCE + doubt:

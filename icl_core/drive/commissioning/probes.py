@@ -1,6 +1,7 @@
 """The check's experiments that need the chip's timing. What they mean is worked out in `check`."""
 
 import math
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
@@ -11,13 +12,15 @@ from icl_core.drive.safety.machine import CLEAR_MOTION_RAD, PULSE_S, Loop
 from icl_core.drive.tmc9660 import health
 from icl_core.drive.tmc9660.axis import Axis
 from icl_core.drive.tmc9660.parameters import AP, is_set
-from icl_core.drive.tmc9660.power import energized, short_heartbeat
+from icl_core.drive.tmc9660.power import energized, short_heartbeat, voltage_cap
 from icl_core.drive.tmc9660.ramdebug import StepRecorder
 from icl_core.errors import DriveError
 from icl_core.signals import Array
 
 LONGEST_PULSE_S, PULSE_REST_S = 0.5, 0.3
 FIRST_PULSE, LAST_PULSE, PULSE_GROWTH = 0.015, 0.8, 1.25  # shares of the current limit
+STRONG_PULSE = 0.2  # of the current limit
+VOLTAGE_GROWTH, SPARE_VOLTAGE = 1.5, 0.08  # for such a pulse: times the last one's, plus this share of the supply
 LEAST_ROOM_RAD = 0.5
 SETTLED_S, LONGEST_SETTLING_S = 0.12, 8.0
 AGREEMENT, MOST_DOUBTS = 0.25, 3
@@ -57,6 +60,7 @@ class Pulse(NamedTuple):
     fastest_rad_s: float
     reached_a: float  # a slow current loop stays below what was asked
     took_s: float
+    voltage_share: float  # of the supply, for a strong pulse
 
 
 def pulse_until_moving(axis: Axis) -> Breakaway:
@@ -64,36 +68,71 @@ def pulse_until_moving(axis: Axis) -> Breakaway:
     direction = axis.roomy_way()
     if axis.room_rad(direction) < LEAST_ROOM_RAD + 4 * axis.count_rad:
         raise DriveError("The travel is too short to check the drive in. It needs about a fifth of a turn.")
-    limit_a = axis.limits.max_current_a
-    # A coarse sensor needs a longer way, which is to come from a longer pulse and not from a stronger one.
-    pulse_s = min(PULSE_S * math.sqrt(clear_motion_rad(axis) / CLEAR_MOTION_RAD), 5 * PULSE_S)
-    current_a, doubts = FIRST_PULSE * limit_a, 0
+    pulses = _Pulses(axis, direction)
     with energized(axis):
         start_rad = _settled_position(axis)
-        while pulse_s < LONGEST_PULSE_S:
-            pulse = _pulse(axis, direction, current_a, pulse_s)
-            if pulse.moved_rad < -clear_motion_rad(axis):
-                raise RunAborted(SENSOR_REVERSED, "sensor")
-            if pulse.moved_rad > clear_motion_rad(axis):
-                if axis.info.has_one_sensor or pulse.counted_rad > AGREEMENT * pulse.moved_rad:
-                    reached_a = min(max(pulse.reached_a, current_a / 3), current_a)
-                    return Breakaway(reached_a, current_a * pulse.took_s / pulse.fastest_rad_s)
-                # A slow link can miss the push, and see only a spring's rebound.
-                if (doubts := doubts + 1) == MOST_DOUBTS:
-                    raise RunAborted(SENSOR_REVERSED if pulse.counted_rad < 0 else SENSOR_SILENT, "sensor")
-            if current_a < LAST_PULSE * limit_a:
-                current_a = min(current_a * PULSE_GROWTH, LAST_PULSE * limit_a)
-            else:
-                pulse_s *= 1.5
+        if breakaway := pulses.grow(STRONG_PULSE * axis.limits.max_current_a):
+            return breakaway
+    # Were a jam to give way now, a light rotor would pass its speed limit before the next reading.
+    with voltage_cap(axis) as cap_voltage, energized(axis):
+        _settled_position(axis)
+        if breakaway := pulses.grow(math.inf, cap_voltage):
+            return breakaway
         # A reversed encoder that also commutates pulls the rotor only an eighth of an electrical turn.
         least_rad = max(0.2 / axis.info.setup.pole_pairs, 2.5 * axis.count_rad)
         if direction * (axis.position_rad - start_rad) < -least_rad:
             raise RunAborted(SENSOR_REVERSED, "sensor")
         raise RunAborted(
-            f"The motor did not move with {current_a:.3g} A. Check for a brake or a jam, then the sensor, "
-            "the motor's wiring, the pole pairs and the current limit.",
+            f"The motor did not move with {pulses.current_a:.3g} A. Check for a brake or a jam, then the sensor, "
+            f"the motor's wiring, the pole pairs and the current limit.{locked_hint(axis)}",
             "stall",
         )
+
+
+def locked_hint(axis: Axis) -> str:
+    """With many poles, a reversed encoder traps the rotor within so small an angle that it can pass for a jam."""
+    is_hidden = axis.has_one_sensor and math.pi / 2 / axis.info.setup.pole_pairs < 2 * clear_motion_rad(axis)
+    return " A stepper also locks like this if its sensor is reversed." if is_hidden else ""
+
+
+class _Pulses:
+    def __init__(self, axis: Axis, direction: float) -> None:
+        self._axis, self._direction, self._limit_a = axis, direction, axis.limits.max_current_a
+        self._doubts, self._has_restarted = 0, False
+        self._start()
+
+    def _start(self) -> None:
+        self.current_a = FIRST_PULSE * self._limit_a
+        # A coarse sensor needs a longer way, which is to come from a longer pulse and not from a stronger one.
+        self._pulse_s = min(PULSE_S * math.sqrt(clear_motion_rad(self._axis) / CLEAR_MOTION_RAD), 5 * PULSE_S)
+
+    def grow(self, most_a: float, cap_voltage: Callable[[float], None] | None = None) -> Breakaway | None:
+        axis, clear_rad, voltage_share = self._axis, clear_motion_rad(self._axis), 0.0
+        while self._pulse_s < LONGEST_PULSE_S and (current_a := self.current_a) <= most_a:
+            if cap_voltage:
+                cap_voltage(VOLTAGE_GROWTH * voltage_share + SPARE_VOLTAGE)
+            pulse = _pulse(axis, self._direction, current_a, self._pulse_s, is_strong=bool(cap_voltage))
+            voltage_share = pulse.voltage_share
+            if pulse.moved_rad < -clear_rad:
+                raise RunAborted(SENSOR_REVERSED, "sensor")
+            if cap_voltage and pulse.moved_rad > 3 * clear_rad and not self._has_restarted:
+                # It gave way all at once, and later steps sized by this pulse would be far too strong.
+                self._has_restarted = True
+                self._start()
+                _settled_position(axis)
+                continue
+            if pulse.moved_rad > clear_rad:
+                if axis.has_one_sensor or pulse.counted_rad > AGREEMENT * pulse.moved_rad:
+                    reached_a = min(max(pulse.reached_a, current_a / 3), current_a)
+                    return Breakaway(reached_a, current_a * pulse.took_s / pulse.fastest_rad_s)
+                self._doubts += 1  # a slow link can miss the push, and see only a spring's rebound
+                if self._doubts == MOST_DOUBTS:
+                    raise RunAborted(SENSOR_REVERSED if pulse.counted_rad < 0 else SENSOR_SILENT, "sensor")
+            if current_a < LAST_PULSE * self._limit_a:
+                self.current_a = min(current_a * PULSE_GROWTH, LAST_PULSE * self._limit_a)
+            else:
+                self._pulse_s *= 1.5
+        return None
 
 
 def _settled_position(axis: Axis) -> float:
@@ -108,7 +147,7 @@ def _settled_position(axis: Axis) -> float:
             return positions_rad[-1]
 
 
-def _pulse(axis: Axis, direction: float, current_a: float, pulse_s: float) -> Pulse:
+def _pulse(axis: Axis, direction: float, current_a: float, pulse_s: float, *, is_strong: bool) -> Pulse:
     link, start_rad = axis.link, axis.position_rad
 
     def read_speed() -> float:
@@ -122,6 +161,7 @@ def _pulse(axis: Axis, direction: float, current_a: float, pulse_s: float) -> Pu
         while axis.now_s() + 3 * axis.latency_s < times_s[0] + pulse_s and read_speed() < 3 * axis.still_rad_s:
             pass
         reached_a = direction * axis.read_current()
+        voltage_share = abs(axis.read_voltage_share()) if is_strong else 0.0
         axis.send_torque(0.0)
         end_s = link.sent_s
         read_speed()
@@ -131,7 +171,9 @@ def _pulse(axis: Axis, direction: float, current_a: float, pulse_s: float) -> Pu
     health.check_errors(axis)
     moved_rad = direction * (axis.read_position() - start_rad)
     fastest_rad_s = max(*speeds, moved_rad / (times_s[-1] - times_s[0]))  # a slow link can miss the peak
-    return Pulse(moved_rad, float(np.trapezoid(speeds, times_s)), fastest_rad_s, reached_a, end_s - times_s[0])
+    return Pulse(
+        moved_rad, float(np.trapezoid(speeds, times_s)), fastest_rad_s, reached_a, end_s - times_s[0], voltage_share
+    )
 
 
 def rewrite_clears_integrator(axis: Axis, loop: Loop, target_rad_s: float) -> bool:

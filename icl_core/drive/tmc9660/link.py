@@ -57,7 +57,7 @@ class Link:
         self.log: deque[Frame] = deque(maxlen=LOGGED_FRAMES)
         self._in_step = True
         self._trouble_s = self._failed_s = -math.inf
-        self._give_up_s = math.inf
+        self._give_up_s, self._answered_in_s = math.inf, 0.0
         # Harmless queries, whose replies cannot be mistaken for each other or for a parameter's.
         self._markers = cycle([(Opcode.VERSION, 1), (Opcode.SCRIPT_STATUS, 1), (Opcode.INFO, 0)])
 
@@ -112,7 +112,7 @@ class Link:
         self._give_up_s = math.inf  # the stop has begun
         opcode = Opcode.SET_GLOBAL if parameter.parent is GP else Opcode.SET_AXIS
         try:
-            reply = self._exchange(self._request(opcode, parameter.index, value=value), PROBE_TIMEOUT_S)
+            reply = self._exchange(self._request(opcode, parameter.index, value=value), self._probe_timeout_s)
         except LinkError:
             return False
         self._in_step = False  # that may have been an earlier write's reply
@@ -130,6 +130,11 @@ class Link:
     def _timeout_s(self) -> float:
         return BRIDGE_TIMEOUT_S if self.through_bridge else UART_TIMEOUT_S
 
+    @property
+    def _probe_timeout_s(self) -> float:
+        """Short, unless the link is known to answer slowly."""
+        return max(PROBE_TIMEOUT_S, min(1.2 * self._answered_in_s + POLL_S, self._timeout_s))
+
     def _patience_s(self, timeout_s: float) -> float:
         """After a failure, no wait may hold back the first frame of the stop."""
         return min(timeout_s, max(self._give_up_s - self.clock.now_s(), POLL_S))
@@ -145,6 +150,7 @@ class Link:
         self.log.append(Frame(self.sent_s, request, received))
         reply = _reply_to(request, received)
         self._in_step = reply is not None
+        self._answered_in_s = self.round_trip_s if _is_answer(reply) else 0.0
         if reply and self.round_trip_s > self.longest_wait_s:
             self.longest_wait_s = self.round_trip_s
         return reply
@@ -153,7 +159,7 @@ class Link:
         """Discard everything before a marker's reply. Replies keep their order, so no late one can follow it."""
         marker = self._request(*next(self._markers))
         self._write(marker)
-        timeout_s = PROBE_TIMEOUT_S if self.motor_live and self.through_bridge else self._timeout_s
+        timeout_s = self._probe_timeout_s if self.motor_live and self.through_bridge else self._timeout_s
         deadline_s = self.sent_s + self._patience_s(timeout_s)
         received, reply, overtaken = b"", None, False
         while not reply and (more := self._read(1, deadline_s)) and len(received) < 100 * FRAME_BYTES:

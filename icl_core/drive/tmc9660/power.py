@@ -1,7 +1,7 @@
 """The only way to get torque: `energized`, which arms the heartbeat first and switches off on every way out."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from icl_core.drive.errors import LinkError, RunAborted
@@ -9,7 +9,7 @@ from icl_core.drive.safety.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHOR
 from icl_core.drive.tmc9660.alignment import await_alignment, permit_alignment
 from icl_core.drive.tmc9660.axis import Axis
 from icl_core.drive.tmc9660.health import check_all, check_mode, clear_alarms
-from icl_core.drive.tmc9660.parameters import AP, GAINS, GP, Parameter, from_celsius
+from icl_core.drive.tmc9660.parameters import AP, FULL_VOLTAGE, GAINS, GP, Parameter, from_celsius
 from icl_core.drive.tmc9660.setup import Alignment
 from icl_core.drive.tmc9660.stopping import BRAKE_S, clear_setpoints, stop
 from icl_core.drive.tmc9660.units import ChipGains, ChipScale
@@ -106,6 +106,19 @@ def short_heartbeat(axis: Axis) -> Iterator[None]:
     axis.link.set(GP.HEARTBEAT_MONITORING_TIMEOUT, 1e3 * (PATIENT_HEARTBEAT_S if stalls else SHORT_HEARTBEAT_S))
     yield
     axis.link.set(GP.HEARTBEAT_MONITORING_TIMEOUT, 1e3 * HEARTBEAT_S)
+
+
+@contextmanager
+def voltage_cap(axis: Axis) -> Iterator[Callable[[float], None]]:
+    """Around `energized`. Gives a way to keep to a share of the supply, which caps the speed without any sensor."""
+    limit = AP.OUTPUT_VOLTAGE_LIMIT
+    axis.settings.remember([limit])
+    try:
+        yield lambda share: axis.link.set(limit, min(share * FULL_VOLTAGE, axis.settings.found[limit]))
+    finally:
+        if not axis.link.motor_live:
+            with suppress(DriveError):  # then it is put back after the next check, or on closing
+                axis.settings.restore([limit])
 
 
 def _get_ready(axis: Axis, loop: Loop | None) -> Alignment | None:
