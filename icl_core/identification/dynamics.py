@@ -29,6 +29,7 @@ _STIFFNESS, _DAMPING, _BACKLASH, _LOAD_COULOMB, _VISCOUS, _DRAG, _GRAVITY, _EXCE
 _MOTOR_GRIP, _LOAD_GRIP, _TWIST, _LOAD_SPEED, _LOAD_ACCELERATION, _OUT, _EASED = range(16, 23)
 _ROWS = 23
 _ONE, _HALF, _SIXTH, _ZERO = np.float32(1), np.float32(0.5), np.float32(1 / 6), np.float32(0)
+_NUDGES, _ALL_BUT_LAST = np.pad(np.diag(NUDGE)[SHAPE], ((1, 1), (0, 0))), np.arange(LANES) < LANES - 1
 _AT_REST = 0.02
 _TAPS = smoothing_taps(STEPS_PER_ROW).astype(np.float32).ravel()
 _SOFT_EDGE = np.float32(1.5e-3)  # the twist over which damping sets in at the gap's edge
@@ -70,8 +71,8 @@ def lanes(sets: Array, coupled: bool | NDArray[np.bool_], first_speed: float, ea
     # Start in the steady state, or the load would ring from the first step.
     moving = first_grip(first_speed)
     held = p.load_gravity + block[_LOAD_COULOMB] * (moving + p.asymmetry * abs(moving))
-    held += first_speed * (p.load_viscous + p.load_drag * min(abs(first_speed), FASTEST_DRAG))
-    block[[_MOTOR_GRIP, _LOAD_GRIP]] = moving
+    held += first_speed * (p.load_viscous + p.load_drag * min(abs(first_speed), float(FASTEST_DRAG)))
+    block[_MOTOR_GRIP] = block[_LOAD_GRIP] = moving
     block[_TWIST] = held / omega**2 + np.sign(held) * p.backlash
     block[_LOAD_SPEED] = first_speed
     return block
@@ -79,9 +80,9 @@ def lanes(sets: Array, coupled: bool | NDArray[np.bool_], first_speed: float, ea
 
 def nudged_lanes(values: Array, coupled: bool, first_speed: float, ease: bool = False) -> Array32:
     """The first lane has these parameters, the next ones each nudge one of `SHAPE`, and the last gives z alone."""
-    sets = np.vstack([values, values + np.diag(NUDGE)[SHAPE], values])
-    sets[-1, [AT.coulomb, AT.asymmetry, AT.breakaway]] = 1.0, 0.0, 0.0
-    return lanes(sets, coupled & (np.arange(LANES) < LANES - 1), first_speed, ease)
+    sets = values + _NUDGES
+    sets[-1, AT.coulomb], sets[-1, AT.asymmetry], sets[-1, AT.breakaway] = 1.0, 0.0, 0.0
+    return lanes(sets, coupled & _ALL_BUT_LAST, first_speed, ease)
 
 
 @inlined

@@ -25,7 +25,7 @@ from icl_core.signals import Array
 from icl_core.signals.spectrum import Complex
 
 MISFIT = 2.3  # residuals are not independent noise, so the prompt is trusted this many times less
-WAVE_SPREAD = 3.0
+MOST_WAVES, WAVE_SPREAD = 16, 3.0
 USUAL_DELAY_S = 6e-3
 LOSS_FLOOR = 0.01  # the least spread of a load's viscous friction and drag
 CONVERGED = 4e-3
@@ -33,6 +33,7 @@ EXPLAINED = 2.0  # from this many times the residual's power, a cell's effort is
 LEVEL = 0.02  # of the mean residual power: no cell counts as much quieter
 LEAST_TRUST = 0.3  # of a cell with a clear speed
 _LINEAR_COUNT = LINEAR.stop - LINEAR.start
+_LINEAR_SPREADS = np.append(SPREAD[LINEAR], np.full(2 * MOST_WAVES, WAVE_SPREAD))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,7 @@ class Problem:
         self.velocity = prompt.velocity.astype(np.float32)
         self.plain = prompt.spectrum(self.motion.plain_terms)
         self._efforts: dict[tuple[float, float], Array] = {}
+        self._boosts: dict[tuple[float, float], Array] = {}
         self.terms = np.column_stack([self.plain, np.zeros(len(self.plain))])
         self.boosted = np.ones((len(self.plain), 1))
         self.weigh(3 * self.clear / np.hypot(1, prompt.frequency / prompt.excited))
@@ -84,7 +86,7 @@ class Problem:
         self.weights, self.linear = weights[:, None], self.terms.copy()
         self.linear[:, :_LINEAR_COUNT] *= self.boosted  # waves follow the position, which no filter has smoothed
         self.weighted_linear = linear = self.weights * self.linear
-        self.linear_spread = np.append(SPREAD[LINEAR], np.full(linear.shape[1] - _LINEAR_COUNT, WAVE_SPREAD))
+        self.linear_spread = _LINEAR_SPREADS[: linear.shape[1]]
         self.solver = np.linalg.inv(linear.T @ linear + np.diag(self.linear_spread**-2.0)) @ linear.T
 
     def adopt(self, fit: Fit) -> None:
@@ -102,7 +104,7 @@ class Problem:
         """The power that the residual has around each cell."""
         along_line = np.square(residual).reshape(-1, len(self.prompt.lines)).mean(axis=0)
         local = self.prompt.local_power(residual, 1.5, 1.8)
-        return local + 0.3 * np.resize(along_line, len(residual)) + LEVEL * along_line.mean() + 1e-8
+        return local + 0.3 * np.resize(along_line, len(residual)) + LEVEL * float(along_line.mean()) + 1e-8
 
     def explained(self, fit: Fit) -> Array:
         """The effort's power around each cell, over the residual's."""
@@ -147,9 +149,11 @@ class Problem:
 
         Filtering the effort instead would reward the filter for taking away what the model cannot explain.
         """
-        logs = -self._log_filter(values, 1j * math.tau * self.prompt.lines).real
-        logs[0] = np.exp(logs[0])
-        return np.tile(logs.T, (len(self.plain) // logs.shape[1], 1))
+        if (key := (values[AT.delay], values[AT.blur])) not in self._boosts:
+            logs = -self._log_filter(values, 1j * math.tau * self.prompt.lines).real
+            logs[0] = np.exp(logs[0])
+            self._boosts[key] = np.tile(logs.T, (len(self.plain) // logs.shape[1], 1))
+        return self._boosts[key]
 
     def follow(self, state: dynamics.Array32) -> Array:
         return self.prompt.spectrum_of_rows(dynamics.decimated(dynamics.follow(self.velocity, np.float32(STEP), state)))

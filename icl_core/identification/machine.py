@@ -153,8 +153,8 @@ class Machine:
     def friction(self) -> FrictionCurve:
         p = self.parameters
         plain = np.array(p._replace(breakaway=min(p.breakaway, 0.0)))
-        curves = (self._steady_effort(values) for values in (self.values, plain))
-        return FrictionCurve.of(self.prompt, *curves, p.coulomb * (p.breakaway >= 0))
+        whole, sliding = (self._steady_effort(values) for values in (self.values, plain))
+        return FrictionCurve.of(self.prompt, whole, sliding, p.coulomb * (p.breakaway >= 0))
 
     @property
     def coulomb_a(self) -> float:

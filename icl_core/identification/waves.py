@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from icl_core.identification.fit import WAVE_SPREAD, Fit, Problem, prior
+from icl_core.identification.fit import MOST_WAVES, WAVE_SPREAD, Fit, Problem, prior
 from icl_core.identification.parameters import SEARCHED
 from icl_core.identification.prompt import STEPS_PER_ROW
 from icl_core.identification.terms import Wave
 from icl_core.signals import Array
 from icl_core.signals.spectrum import Complex
 
-MOST_WAVES = 16
 ROUNDS = 6
 PEAKS = 3  # tried in a round
 SLOW_PERIODS = (0.5, 0.9, 1.4)  # in the travel; the spring hides these from the periodogram
@@ -72,7 +71,7 @@ class _Pursuit:
         """What the terms so far cannot explain of these columns."""
         columns = np.zeros((len(self.basis), cells.shape[1]))
         columns[: len(cells)] = self.weights[:, None] * cells
-        return columns - self.basis @ (self.basis.T @ columns)
+        return np.asarray(columns - self.basis @ (self.basis.T @ columns))
 
     def extend(self) -> bool:
         """Add the waves of one round, the best first, and say whether there were any."""

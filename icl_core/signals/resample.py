@@ -47,8 +47,7 @@ def low_passed(values: NDArray[Real], gain: Callable[[Array], Array]) -> NDArray
     size = fft.next_fast_len(len(values), real=True)
     waves = fft.dct(np.pad(values.T, [(0, 0)] * (values.ndim - 1) + [(0, size - len(values))], mode="edge"))
     waves *= gain(np.arange(size) / (2 * size))
-    filtered: NDArray[Real] = fft.idct(waves).T[: len(values)]
-    return filtered
+    return np.asarray(fft.idct(waves).T[: len(values)], values.dtype)
 
 
 @dataclass(frozen=True, eq=False)

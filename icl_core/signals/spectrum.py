@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from icl_core.signals.arrays import Array
 from icl_core.signals.capture import Capture
 
-Complex = NDArray[np.complex128]
+Complex = NDArray[np.complexfloating[Any, Any]]
 
 POINTS_PER_DECADE = 40
 BAND_HALF_WIDTH = 0.08  # of each band's frequency

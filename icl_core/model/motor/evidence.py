@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -90,7 +91,7 @@ class Reading:
     def of(cls, prompt: Prompt, delay_s: float) -> "Reading":
         return cls(search(prompt, delay_s))
 
-    def _linearised(self) -> tuple[Array, Array, Array]:
+    def _linearised(self) -> tuple[NDArray[np.intp], Array, Array]:
         """The cells that count, with their weights and their slopes (cells, K)."""
         problem, fit = self.found.problem, self.found.best
         trust, slopes = problem.trust(fit), problem.linearised(fit.values, fit.coupled)[:, 1:]

@@ -205,7 +205,7 @@ def _field_scene(rng: Generator) -> Scene:
         speed_step=_sometimes(rng, 0.1, log_uniform(rng, 0.002, 0.02)),
         evened=True,
         logs_position=rng.random() < 0.8,
-        held_rows=1 + int(_sometimes(rng, 0.08, rng.integers(1, 5))),
+        held_rows=1 + int(_sometimes(rng, 0.08, int(rng.integers(1, 5)))),
         slow=True,
         neighbours=_sometimes(rng, 0.5, log_uniform(rng, 0.03, 0.4)),
     )
@@ -255,7 +255,7 @@ def _wide_scene(rng: Generator) -> Scene:
         speed_step=_sometimes(rng, 0.1, log_uniform(rng, 0.002, 0.04)),
         evened=rng.random() < 0.4,
         logs_position=rng.random() < (0.9 if plant.spring_nm_rad or plant.unbalance_nm else 0.5),
-        held_rows=1 + int(_sometimes(rng, 0.05 * (rate_hz > 30 * top_hz), rng.integers(1, 4))),
+        held_rows=1 + int(_sometimes(rng, 0.05 * (rate_hz > 30 * top_hz), int(rng.integers(1, 4)))),
     )
 
 
