@@ -74,7 +74,7 @@ class Spectra:
         return np.array([product[low:high].mean() for low, high in bands])
 
     def power(self, transform: Complex) -> Array:
-        return self.cross(transform, transform).real
+        return np.asarray(self.cross(transform, transform).real, np.float64)
 
     @cached_property
     def top_hz(self) -> float:
