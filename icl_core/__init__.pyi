@@ -1,3 +1,4 @@
+from .control.online.axis import AxisFilter as AxisFilter
 from .drive.errors import RunAborted as RunAborted
 from .drive.errors import RunStopped as RunStopped
 from .drive.tmc9660.setup import Setup as Setup
@@ -56,3 +57,4 @@ from .workflow.session import list_ports as list_ports
 from .workflow.tune import design_pi as design_pi
 from .workflow.tune import tune as tune
 from .workflow.verify import verify as verify
+from .workflow.verify import verify_filter as verify_filter

@@ -14,6 +14,7 @@ _STYLES = {
     "physics": ("PI + physics", "#e69f00"),
     "icl": ("PI + model", "#0072b2"),
     "icl-direct": ("PI + direct model", "#56b4e9"),
+    "filter": ("PI + firmware filter", "#332288"),
     "refined": ("PI + refined", "#009e73"),
     "finetuned": ("PI + finetuned model", "#44aa99"),
 }

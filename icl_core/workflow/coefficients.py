@@ -6,16 +6,28 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from icl_core.files.export.rendering import c_prefix, write_template
+import numpy as np
+
+from icl_core.files.export.axis_header import save_axis_header
+from icl_core.files.export.rendering import c_prefix
 from icl_core.files.export.save import check_output
 from icl_core.files.reading import PathLike
-from icl_core.signals import PiGains
+from icl_core.identification.coverage import MOVING
+from icl_core.signals import PiGains, Profile
 from icl_core.storage import replacing
 from icl_core.workflow.export import flip_notices, found_gains, recorded_scale
 from icl_core.workflow.predict import Identification
+from icl_core.workflow.warnings import doubts
 
 COEFFICIENT_FORMATS = {".json": "Coefficients as JSON", ".h": "Coefficients as a C header"}
-COEFFICIENTS_VERSION = 1
+COEFFICIENTS_VERSION = 2
+NO_CHIP = "The capture does not hold the chip's set-up, so the chip's own gains are left out."
+FRAMES = {
+    "logged": "Some loads depend on position. Count it from the capture's origin, or pass NaN for their average.",
+    "travel": "Some loads depend on position. Count it from where the capture started, or pass NaN for their average.",
+    "unknown": "Some loads depend on position, but the captures have none that fits their speed, so they are averaged.",
+}
+NOT_CLAMPED = "The capture states no current limit, so the filter's output is not clamped until you define {macro}."
 
 
 def export_coefficients(
@@ -30,12 +42,44 @@ def export_coefficients(
     suffix = check_output(path, inputs, COEFFICIENT_FORMATS)
     found = coefficients(identification, gains) | {"name": name or Path(path).stem}
     if suffix == ".h":
-        write_template(path, "coefficients.h", p=c_prefix(found["name"]), groups=found, **found)
+        save_axis_header(path, found, identification.learned)
     else:
         with replacing(path) as scratch:
             scratch.write_text(json.dumps(found, indent=1) + "\n", encoding="utf-8")
-    unknown = "The capture does not hold the chip's set-up, so the chip's own gains are left out."
-    return ([] if found["chip"] else [unknown]) + flip_notices(identification)
+    notices = [f"Warning: {warning}" for warning in found["warnings"]] + ([] if found["chip"] else [NO_CHIP])
+    if suffix == ".h" and not found["current_limit_a"]:
+        notices.append(NOT_CLAMPED.format(macro=f"{c_prefix(found['name']).upper()}_CURRENT_LIMIT_A"))
+    return [*notices, covered_sentence(identification), *flip_notices(identification)]
+
+
+def model_doubts(identification: Identification) -> list[str]:
+    """Every reason to doubt the model itself, whatever the move."""
+    machine, coverage, validation = identification.learned, identification.coverage, identification.validation
+    low_rad_s, high_rad_s = coverage.lowest_rad_s, coverage.highest_rad_s
+    standstill = Profile(np.array([0.0, 1.0]), np.zeros(2))
+    lines = doubts(identification, standstill)  # which leaves only the captures' own faults
+    if validation.recommended != "icl":
+        lines.append(validation.sentence)
+    for direction, reached_rad_s in (("positive", high_rad_s), ("negative", -low_rad_s)):
+        if reached_rad_s < MOVING * coverage.speed_rad_s:
+            lines.append(
+                f"The capture never moved in the {direction} direction, so the friction there is a guess, "
+                "and so is how much of the other direction's is an offset."
+            )
+    if machine.depends_on_position:
+        lines.append(FRAMES[machine.prompt.frame])
+    if machine.is_bound_to_travel and machine.prompt.frame != "unknown":
+        low_rad, high_rad = machine.travel_rad
+        lines.append(f"Beyond {low_rad:.3g} to {high_rad:.3g} rad, a load that depends on position is taken as level.")
+    return lines
+
+
+def covered_sentence(identification: Identification) -> str:
+    coverage = identification.coverage
+    return (
+        f"The capture covered {coverage.lowest_rad_s:.3g} to {coverage.highest_rad_s:.3g} rad/s, "
+        f"{coverage.acceleration_rad_s2:.3g} rad/s² and {coverage.band_hz:.2g} Hz. Beyond that the model extrapolates."
+    )
 
 
 def coefficients(identification: Identification, gains: PiGains | None = None) -> dict[str, Any]:
@@ -56,4 +100,7 @@ def coefficients(identification: Identification, gains: PiGains | None = None) -
         "physics": {term: getattr(physics, term) for term in terms},
         "pi": gains and {term: float(value) for term, value in asdict(gains).items()},
         "chip": chip,
+        "current_limit_a": identification.current_limit_a,
+        "measured_speed_rad_s": [identification.coverage.lowest_rad_s, identification.coverage.highest_rad_s],
+        "warnings": model_doubts(identification),
     }

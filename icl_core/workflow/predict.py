@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from icl_core.model.motor.direct import DirectPath
     from icl_core.model.motor.network import MotorModel
 
-METHODS = ("icl", "icl-direct", "physics", "pi")
+METHODS = ("icl", "icl-direct", "physics", "pi", "filter")
 
 ModelSource: TypeAlias = "MotorModel | str | os.PathLike[str] | None"  # None is the bundled model
 
@@ -51,6 +51,11 @@ class Identification:
     @property
     def model_hash(self) -> str:
         return self.model.content_hash
+
+    @property
+    def current_limit_a(self) -> float | None:
+        """The lowest that a capture states."""
+        return min(filter(None, (capture.current_limit_a for capture in self.captures)), default=None)
 
     @cached_property
     def _found(self) -> "Found":
@@ -100,6 +105,10 @@ class Identification:
                 table, model_hash = self.learned.table(profile), self.model_hash
             case "icl-direct":
                 table, model_hash = self._direct.table(profile), self.model_hash
+            case "filter":
+                from icl_core.control.online.axis import filter_table
+
+                table, model_hash = filter_table(self, profile), self.model_hash
             case "physics":
                 table = self.physics.table(profile)
             case "pi":

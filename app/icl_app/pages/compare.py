@@ -27,6 +27,7 @@ METHODS = {
     "physics": "Feedforward from fitted inertia, viscous and Coulomb friction, offset and delay.",
     "icl": "Feedforward from the in-context model.",
     "icl-direct": "The paper's direct path, without the solve head.",
+    "filter": "The model as the exported firmware filter, which needs no knowledge of the whole move.",
     "refined": "The table from the Refine page.",
 }
 TICKED_AT_FIRST = ("pi", "physics", "icl")

@@ -56,7 +56,7 @@ ABOUT_FORMAT = {
     ".py": "A stand-alone script that plays the table with the heartbeat armed.",
     ".html": "One file with the plots, the comparison, the drive's settings and the model's hash.",
 }
-ABOUT_COEFFICIENTS = "Inertia, a friction table, the PI gains and the chip's own acceleration feedforward."
+ABOUT_COEFFICIENTS = "Inertia, a friction table and the gains. The header also has the whole model as a filter."
 FOR_FIRMWARE = (".h", ".py")
 RATE_RANGE_HZ = (1.0, 100_000.0)
 LINK_RANGE_HZ = (20.0, 1000.0)

@@ -13,7 +13,7 @@ from icl_core.cli.output import json_option, print_json, terminal_job
 if TYPE_CHECKING:
     from icl_core.files.options import ImportOptions
 
-METHODS = ("pi", "pi-tuned", "physics", "icl", "icl-direct")
+METHODS = ("pi", "pi-tuned", "physics", "icl", "icl-direct", "filter")
 RUNS = click.IntRange(1, 100)
 
 
