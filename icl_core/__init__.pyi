@@ -45,11 +45,11 @@ from .workflow.examples import load_example as load_example
 from .workflow.examples import save_example as save_example
 from .workflow.export import export as export
 from .workflow.finetune import finetune as finetune
-from .workflow.finetune import keep as keep
 from .workflow.predict import Identification as Identification
 from .workflow.predict import identify as identify
 from .workflow.predict import predict as predict
 from .workflow.refine import refine as refine
+from .workflow.saved_models import keep as keep
 from .workflow.session import Session as Session
 from .workflow.session import connect as connect
 from .workflow.session import connect_emulated as connect_emulated

@@ -21,6 +21,10 @@ class ModelError(IclError):
     """A weights file is damaged or does not fit."""
 
 
+class OutdatedModel(ModelError):
+    """Weights that were made for another version of the model."""
+
+
 class Cancelled(IclError):
     """The user stopped the work; this is no failure."""
 

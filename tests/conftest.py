@@ -1,4 +1,8 @@
+import calendar
 import os
+import shutil
+import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -24,6 +28,26 @@ def home(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def _home_for_wider_fixtures(tmp_path_factory):
     os.environ["ICLTUNE_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """What version 1 stored of the emulated slide, a data folder included. Never write the archive again."""
+    folder = tmp_path_factory.mktemp("version-1")
+    with tarfile.open(Path(__file__).parent / "learning" / "version-1.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture
+def old_home(released, home):
+    """That data folder, in use. Its examples are stamped in local time, which was UTC."""
+    shutil.copytree(released / "home", home, dirs_exist_ok=True)
+    for example in home.glob("examples/*"):
+        with zipfile.ZipFile(example) as archive:
+            saved_s = calendar.timegm(archive.getinfo("project.json").date_time)
+        os.utime(example, (saved_s, saved_s))
+    return home
 
 
 @pytest.fixture(scope="session")

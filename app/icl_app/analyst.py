@@ -33,6 +33,7 @@ class Analysis:
     identification: "Identification"
     first_moves: dict[str, Move]  # one of each kind, inside the limits and what the captures covered
     top_speed_rad_s: float
+    model_notices: list[str]  # why the model in use may not be for this machine
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +49,18 @@ class Prediction:
 def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | None) -> Analysis:
     from icl_core.workflow.default_moves import covered, covered_points
     from icl_core.workflow.predict import identify
+    from icl_core.workflow.saved_models import open_model
     from icl_core.workflow.simulated import stand_in_limits
 
-    identification = identify(captures, model)
+    notices: list[str] = []
+    opened = open_model(model, may_rebuild=False)  # the motor may be running
+    identification = identify(captures, opened.for_captures(captures, Job(on_notice=notices.append)))
     for part in ("physics", "learned", "validation", "model_hash"):
         getattr(identification, part)
     limits = limits or stand_in_limits(captures)
     bounds = covered(captures, limits)
     moves = {kind: preset(kind, *bounds) for kind in MOVES} | {"points": covered_points(captures, limits)}
-    return Analysis(identification, moves, limits.max_speed_rad_s)
+    return Analysis(identification, moves, limits.max_speed_rad_s, notices)
 
 
 def predict(

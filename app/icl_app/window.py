@@ -58,6 +58,7 @@ class Window(QMainWindow):
         bench.progressed.connect(self.footer.show_progress)
         bench.page_requested.connect(self.show_page)
         bench.trouble.connect(self.show_trouble)
+        bench.noticed.connect(lambda sentence: self.banner.tell(sentence, "info"))
         bench.analyst.pages_loaded.connect(self._build_next_page)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_system)
         self.show_page(self.page.key)

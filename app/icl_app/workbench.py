@@ -13,7 +13,7 @@ from icl_app.document import Document
 from icl_app.settings import Settings
 from icl_app.units import Units
 from icl_app.workers import Task, Worker
-from icl_core.errors import IclError
+from icl_core.errors import IclError, OutdatedModel
 from icl_core.files.project.recovery import Abandoned, Autosave
 from icl_core.jobs import Job, Progress
 from icl_core.library import models
@@ -40,6 +40,7 @@ class Workbench(QObject):
     page_requested = Signal(str)
     virtual_clock_requested = Signal()
     trouble = Signal(object)  # an IclError that belongs to no page
+    noticed = Signal(str)  # and a sentence that belongs to none
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -80,6 +81,25 @@ class Workbench(QObject):
             self.model = None
             self.trouble.emit(error)
         self.refresh()
+
+    def _rebuild_model(self, path: Path) -> None:
+        """As a job, so that it never overlaps a motor run."""
+
+        def work(job: Job) -> None:
+            from icl_core.workflow.saved_models import open_model
+
+            open_model(Path(path), job)
+
+        def done(_: None) -> None:
+            self.analysis.forget()
+            self.use_adopted_model()
+
+        def failed(error: IclError) -> None:
+            self.model = None
+            self.trouble.emit(type(error)(f"{error} The bundled model is used instead."))
+
+        activity = Activity("finetune", Progress("Rebuilding the finetune"), moves=False)
+        self.start(activity, Task(work, done, failed, notice=self.noticed.emit))
 
     def open(self, document: Document) -> None:
         self.forget_autosave()
@@ -253,6 +273,8 @@ class Workbench(QObject):
         analysis = self.analysis.value
         if analysis is None:
             self.prediction.forget()
+            if self.model and self.analysis.problem and isinstance(self.analysis.error, OutdatedModel):
+                self._rebuild_model(self.model)
             return
         project.model_hash = analysis.identification.model_hash
         if document.move is None and document.view.move in MOVES:

@@ -59,15 +59,15 @@ def machine(
 ) -> Iterator[tuple["Player", "Identification"]]:
     """Like `captured`, with a simulation of the identified machine in place of a missing drive."""
     from icl_core.library.models import resolve_model
-    from icl_core.model.motor.network import load_motor_model
     from icl_core.workflow.predict import identify
+    from icl_core.workflow.saved_models import open_model
     from icl_core.workflow.simulated import IDENTIFIED_CAVEAT, identified_player
 
     if prompts and not (drive.given or simulate):
         raise InputError("This learns from runs of the machine itself. Give --port, or --rig for an emulated one.")
-    weights = load_motor_model(resolve_model(model))  # before anything moves
+    opened = open_model(resolve_model(model), job)  # before anything moves
     with captured(drive, prompts, job) as (session, captures):
-        identification = identify(captures, weights)
+        identification = identify(captures, opened.for_captures(captures, job))
         if session is None:
             job.on_notice(IDENTIFIED_CAVEAT)
         yield session or identified_player(identification), identification

@@ -1,22 +1,30 @@
 """The user's finetuned models, and which one is in use. Listing them does not load torch."""
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ValidationError
-from safetensors import SafetensorError, safe_open
 
 from icl_core.errors import InputError, ModelError
+from icl_core.library.finetune_record import FinetuneRecord, read_record
 from icl_core.library.folder import Shelf
-from icl_core.storage import replacing
+from icl_core.storage import data_dir, data_path, replacing
 
 BUNDLED = "bundled"
 MODELS = Shelf("model", ".safetensors", reserved=(BUNDLED,))
 _ADOPTED = "adopted.json"
-_RECORDED = ("base_hash", "method", "examples", "before", "after", "created")
+_REBUILT = ("models", "rebuilt")
+
+if TYPE_CHECKING:
+    _SystemPath = Path
+else:
+    _SystemPath = type(Path())  # `Path` itself takes subclasses only from Python 3.12
+
+
+class AdoptedFile(_SystemPath):
+    """A model that applies by default, and so only to the machines that it was made on."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +46,15 @@ class _Adopted(BaseModel):
 
 
 def list_models() -> list[SavedModel]:
-    """Those that can be read, oldest first."""
+    """Those that can be read, oldest first. One that was rebuilt has the figures of its latest rebuild."""
     in_use, models = name_in_use(), []
     for name in MODELS.names():
         with suppress(ModelError):
-            models.append(SavedModel(name, MODELS.path(name), **_record(name), active=name == in_use))
+            record = _record(name)
+            latest = next(filter(None, map(read_record, rebuilds_of(record))), record)
+            facts = latest.model_dump(include={"base_hash", "method", "examples", "before", "after"})
+            created = record.created.isoformat()
+            models.append(SavedModel(name, MODELS.path(name), **facts, created=created, active=name == in_use))
     return models
 
 
@@ -51,13 +63,18 @@ def name_in_use() -> str:
     return _history()[-1] or BUNDLED
 
 
+def is_in_use(path: Path) -> bool:
+    name = _history()[-1]
+    return name is not None and MODELS.path(name).samefile(path)
+
+
 def active_model() -> Path | None:
     """The adopted model's file, or None for the bundled model."""
     name = _history()[-1]
     if name is None:
         return None
     _record(name)
-    return MODELS.path(name)
+    return AdoptedFile(MODELS.path(name))
 
 
 def use_model(name: str | None) -> None:
@@ -77,8 +94,25 @@ def go_back() -> str | None:
 
 
 def delete_model(name: str) -> None:
-    MODELS.path(name).unlink()
+    """With its copy of the examples and its rebuilds, unless another model shares them."""
+    path, unshared = MODELS.path(name), _belongings(name)
+    for other in set(MODELS.names()) - {name}:
+        unshared -= _belongings(other)
+    for file in (path, *unshared):
+        file.unlink(missing_ok=True)
     _store(_history())
+
+
+def rebuilt_path(record: FinetuneRecord, base_hash: str, *, create: bool = False) -> Path:
+    """Where a finetune is kept once it has been rebuilt on this base. `create` makes the folder."""
+    folder = (data_dir if create else data_path)(*_REBUILT)
+    return folder / f"{record.content_hash[:16]}-{base_hash[:16]}{MODELS.suffix}"
+
+
+def rebuilds_of(record: FinetuneRecord) -> list[Path]:
+    """Newest first."""
+    files = MODELS.existing(f"{_REBUILT[-1]}/{rebuilt_path(record, '*').name}")
+    return sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True)
 
 
 def resolve_model(text: str | None) -> Path | None:
@@ -94,17 +128,21 @@ def resolve_model(text: str | None) -> Path | None:
     return MODELS.path(text)
 
 
-def _record(name: str) -> dict[str, Any]:
-    path = MODELS.path(name)
-    try:
-        with safe_open(path, framework="numpy") as file:
-            header = json.loads(file.metadata()["icltune"])
-        return {key: header["record"][key] for key in _RECORDED}
-    except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
-        raise ModelError(
-            f"The saved model {name!r} is damaged. Restore {path} from a copy, "
-            f"or choose another, as with `icltune models use {BUNDLED}`."
-        ) from error
+def _record(name: str) -> FinetuneRecord:
+    if (record := read_record(MODELS.path(name))) is None:
+        raise ModelError(f"The saved model {name!r} is no finetune. Give its file to --model instead.")
+    return record
+
+
+def _belongings(name: str) -> set[Path]:
+    files: set[Path | None] = set()
+    with suppress(ModelError):
+        rebuilds = rebuilds_of(_record(name))
+        files.update(rebuilds)
+        for path in (MODELS.path(name), *rebuilds):
+            if record := read_record(path):
+                files.add(record.examples_path(path))
+    return {file for file in files if file}
 
 
 def _history() -> list[str | None]:

@@ -1,4 +1,4 @@
-"""Finetune on examples, judge the result on those that were held out, and keep it."""
+"""Finetune on examples, and judge the result on those that were held out."""
 
 import os
 from collections.abc import Sequence
@@ -8,14 +8,16 @@ from pathlib import Path
 
 from icl_core.errors import InputError
 from icl_core.jobs import SILENT, Job
-from icl_core.library.models import MODELS, active_model, use_model
+from icl_core.library import finetune_record
 from icl_core.model.checkpoint import bundled_weights, save_checkpoint
-from icl_core.model.motor.network import FINETUNE_KIND, MOTOR_KIND, MotorModel, load_motor_model
+from icl_core.model.motor.network import FINETUNE_KIND, MOTOR_KIND, MotorModel, finetune_config, load_motor_model
 from icl_core.model.threads import one_thread
 from icl_core.training.finetune import LAYERS, finetune_layer, tracking_error
 from icl_core.training.targets import Lesson
 from icl_core.workflow.examples import Example
+from icl_core.workflow.finetune_sources import copy_examples
 from icl_core.workflow.finetune_targets import lessons_from
+from icl_core.workflow.preconditions import machine_of
 
 EPOCHS = 20
 MOST_EPOCHS = 1000
@@ -30,11 +32,15 @@ class Finetuning:
     base_hash: str
     method: str
     losses: tuple[float, ...]  # of each epoch
-    examples: int
+    taught: tuple[Example, ...]  # the held-out ones too
     held_out: tuple[Lesson, ...]
     before: float  # the estimated RMS tracking error on the held-out examples, as a share of the chirp's peak speed
     after: float
     better: bool
+
+    @property
+    def examples(self) -> int:
+        return len(self.taught)
 
     @property
     def sentence(self) -> str:
@@ -49,19 +55,35 @@ class Finetuning:
         names = ("method", "base_hash", "examples", "before", "after", "better", "losses")
         return {name: getattr(self, name) for name in names} | {"layer": LAYERS[self.method].name}
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """A finetune of the bundled model holds just its one layer. The file is written whole or not at all."""
-        record = self.as_json() | {"created": datetime.now(UTC).isoformat(timespec="seconds")}
-        tensors = self.model.state_dict()
+    def beats(self, other: MotorModel) -> bool:
+        """On the held-out examples."""
+        if other.content_hash == self.base_hash:
+            return self.better
+        is_lower = self.after < tracking_error(other, self.held_out, self.method)
+        return is_lower and _does_no_harm(self.model, other, self.held_out)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write it whole or not at all. Returns the copy of its examples beside it, from which it can be rebuilt.
+
+        A finetune of the bundled model holds just its one layer.
+        """
         if Path(path).resolve() == bundled_weights("motor").resolve():
             raise InputError(f"{path} is the bundled model, which is never changed. Choose another file.")
+        copy, machines = copy_examples(self.taught, Path(path)), [machine_of(each.prompt) for each in self.taught]
+        record = self.as_json() | {
+            "version": finetune_record.VERSION,
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "machines": [machine for index, machine in enumerate(machines) if machine not in machines[:index]],
+            "examples_file": copy.name,
+        }
+        tensors = self.model.state_dict()
         if self.base_hash == load_motor_model().content_hash:
             changed = {name: tensor for name, tensor in tensors.items() if name.startswith(LAYERS[self.method].name)}
-            self.model.content_hash = save_checkpoint(
-                path, FINETUNE_KIND, changed, {"base_hash": self.base_hash}, record
-            )
+            config = finetune_config(self.base_hash)
+            self.model.content_hash = save_checkpoint(path, FINETUNE_KIND, changed, config, record)
         else:
             self.model.content_hash = save_checkpoint(path, MOTOR_KIND, tensors, self.model.config, record)
+        return copy
 
 
 @one_thread()
@@ -88,24 +110,7 @@ def finetune(
     job.report("Checking on the held-out examples")
     before, after = (tracking_error(each, held_out, method) for each in (base, model))
     better = after < CLEARLY_LOWER * before and (method == "icl" or _does_no_harm(model, base, held_out))
-    return Finetuning(model, base.content_hash, method, tuple(losses), len(examples), held_out, before, after, better)
-
-
-def keep(finetuning: Finetuning, name: str) -> bool:
-    """Save it under a name. It is adopted only if it also beats the model in use; the result says whether it was."""
-    path = MODELS.new_path(name)
-    finetuning.save(path)
-    in_use, held_out = load_motor_model(active_model()), finetuning.held_out
-    adopt = finetuning.better and (
-        in_use.content_hash == finetuning.base_hash
-        or (
-            finetuning.after < tracking_error(in_use, held_out, finetuning.method)
-            and _does_no_harm(finetuning.model, in_use, held_out)
-        )
-    )
-    if adopt:
-        use_model(path.stem)
-    return adopt
+    return Finetuning(model, base.content_hash, method, tuple(losses), tuple(examples), held_out, before, after, better)
 
 
 def _split(lessons: list[Lesson]) -> tuple[tuple[Lesson, ...], tuple[Lesson, ...]]:

@@ -37,6 +37,19 @@ def difference(ours: Notes, theirs: Notes) -> str | None:
     return None
 
 
+def machine_of(capture: Capture) -> dict[str, str | int | float]:
+    """What a capture says about the machine that it is from."""
+    return {key: capture.notes[key] for key in IDENTITY if key in capture.notes} | {"source": capture.source}
+
+
+def setup_difference(ours: Notes, theirs: Notes) -> str | None:
+    """Like `difference`, for two results of `machine_of`. An emulated machine never stands for a real one."""
+    sources = ours.get("source"), theirs.get("source")
+    if "measured" in sources and UNREAL.intersection(sources):
+        return f"it is {sources[0]}, not {sources[1]}"
+    return difference(ours, theirs)
+
+
 def why_foreign(what: str, source: Source | None, notes: Notes, player: Player) -> str | None:
     """Why a capture or a table must not be played here."""
     if player.source == "measured" and (source in UNREAL or "rig" in notes):

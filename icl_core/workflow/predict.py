@@ -1,6 +1,7 @@
 """Predict: from captures of one rig to the feedforward table for any move. torch loads only when the model is used."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,6 +12,7 @@ from icl_core.identification.coverage import Coverage, Uncovered
 from icl_core.identification.current_sign import lost_sign
 from icl_core.identification.physics import fit_physics
 from icl_core.identification.preparation import prepare
+from icl_core.jobs import Job
 from icl_core.signals import Capture, FeedforwardTable, Profile
 
 if TYPE_CHECKING:
@@ -19,24 +21,26 @@ if TYPE_CHECKING:
     from icl_core.identification.search import Found
     from icl_core.identification.validation import Validation
     from icl_core.model.motor.direct import DirectPath
+    from icl_core.model.motor.evidence import Reading
     from icl_core.model.motor.network import MotorModel
 
 METHODS = ("icl", "icl-direct", "physics", "pi", "filter")
 
-ModelSource: TypeAlias = "MotorModel | str | os.PathLike[str] | None"  # None is the bundled model
+ModelSource: TypeAlias = "MotorModel | str | os.PathLike[str] | None"  # a file or a saved name; None is bundled
+WARN = Job(on_notice=warnings.warn)  # for a script that passes no job of its own
 
 
 class Identification:
     """What is known about one rig. Each part is worked out when it is first needed, and kept."""
 
-    def __init__(self, captures: Sequence[Capture], model: ModelSource = None) -> None:
+    def __init__(self, captures: Sequence[Capture], model: ModelSource = None, job: Job = WARN) -> None:
         self.captures = tuple(captures)
         self.prompt = prepare(self.captures)
         try:
             self.physics = fit_physics(self.prompt)
         except CaptureError as error:  # a current that lost its sign looks like one that has nothing to do with it
             raise CaptureError(next(filter(None, map(lost_sign, self.captures)), str(error))) from error
-        self._source = model
+        self._source, self._job = model, job
         if len(self.captures) > 1:
             from icl_core.identification.agreement import check_agreement
 
@@ -46,7 +50,13 @@ class Identification:
     def model(self) -> "MotorModel":
         from icl_core.model.motor.network import MotorModel, load_motor_model
 
-        return self._source if isinstance(self._source, MotorModel) else load_motor_model(self._source)
+        if (source := self._source) is None or isinstance(source, MotorModel):
+            return source or load_motor_model()
+        from icl_core.library.models import resolve_model
+        from icl_core.workflow.saved_models import open_model
+
+        path = resolve_model(source) if isinstance(source, str) else source
+        return open_model(path, self._job).for_captures(self.captures, self._job)
 
     @property
     def model_hash(self) -> str:
@@ -64,11 +74,16 @@ class Identification:
         return search(self.prompt, self.physics.delay_s)
 
     @cached_property
-    def learned(self) -> "Machine":
+    def reading(self) -> "Reading":
         from icl_core.model.motor.evidence import Reading
+
+        return Reading(self._found)
+
+    @cached_property
+    def learned(self) -> "Machine":
         from icl_core.model.motor.predictor import believed_machine
 
-        return believed_machine(self.model, Reading(self._found))
+        return believed_machine(self.model, self.reading)
 
     @cached_property
     def loop(self) -> "LoopModel":
@@ -118,13 +133,13 @@ class Identification:
         return replace(table, effort_unit=self.captures[0].effort_unit, model_hash=model_hash)
 
 
-def identify(capture: Capture | Sequence[Capture], model: ModelSource = None) -> Identification:
+def identify(capture: Capture | Sequence[Capture], model: ModelSource = None, *, job: Job = WARN) -> Identification:
     """Read one capture, or several of the same rig, for any number of moves.
 
     Raises `CaptureError` for a capture that holds no information, or whose sign is reversed, and for captures of
-    different machines.
+    different machines. `job` hears of a finetune that is rebuilt, or that may not be for this machine.
     """
-    return Identification([capture] if isinstance(capture, Capture) else capture, model)
+    return Identification([capture] if isinstance(capture, Capture) else capture, model, job)
 
 
 def predict(

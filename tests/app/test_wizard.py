@@ -1,6 +1,7 @@
 """The five steps and the three beyond them, against the emulator."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from icl_app import theme
 from icl_core.files.read.load import load_table
 from icl_core.library import models
 from icl_core.signals.methods import colour
+from icl_core.workflow import saved_models
 from icl_core.workflow.export import FORMATS
 
 WIZARD = ("Connect", "Next: Capture", "Capture", "Next: Predict", "Next: Compare", "Run comparison", "Next: Export")
@@ -157,3 +159,18 @@ def test_finetuning_can_be_cancelled_finished_and_undone(user):
     user.page.delete_model_button.click()
     user.settle()
     assert (models.list_models(), user.bench.model) == ([], None)
+
+
+def test_an_old_finetune_is_rebuilt_as_a_job_and_kept_from_another_machine(old_home, user, monkeypatch):
+    def finetune(examples, **options):
+        activities.append(user.bench.activity)
+        return replace(real(examples, **options | {"epochs": 1}), better=True)
+
+    real, activities = saved_models.finetune, []
+    monkeypatch.setattr(saved_models, "finetune", finetune)
+    user.bench.use_adopted_model()
+    user.capture("bldc")
+    assert [(each.page, each.moves) for each in activities] == [("finetune", False)]
+    assert "was rebuilt" in user.window.banner.text
+    assert "another set-up than the finetune 'slide'" in user.page.warnings.text
+    assert user.bench.document.project.model_hash == models.list_models()[0].base_hash

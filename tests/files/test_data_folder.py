@@ -1,8 +1,6 @@
 """A data folder that cannot be made, and damage within one."""
 
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -34,12 +32,11 @@ def test_only_what_stores_something_needs_the_data_folder(predict, written, monk
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:100], lambda data: data[:-1] + bytes([data[-1] ^ 1])])
-def test_models_and_predict_agree_on_a_damaged_adopted_model(predict, home, damage):
-    shutil.copytree(Path(__file__).parents[1] / "learning" / "version-1", home, dirs_exist_ok=True)
-    file = home / "models" / "mine.safetensors"
+def test_models_and_predict_agree_on_a_damaged_adopted_model(predict, old_home, damage):
+    file = old_home / "models" / "slide.safetensors"
     file.write_bytes(damage(file.read_bytes()))
     listed = json.loads(run("models", "--json").stdout)
-    assert listed["in_use"] == "mine"
+    assert listed["in_use"] == "slide"
     assert "damaged" in listed["problem"]
     assert predict().stderr == f"Error: {listed['problem']}\n"
     assert listed["problem"] in run("models").stderr

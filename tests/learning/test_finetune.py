@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,12 +26,12 @@ from icl_core.workflow.examples import (
     play_examples,
     save_example,
 )
-from icl_core.workflow.finetune import finetune, keep
+from icl_core.workflow.finetune import finetune
 from icl_core.workflow.predict import identify
+from icl_core.workflow.saved_models import keep
 from icl_core.workflow.tune import design_pi
 
 SEED = FIRST_DEVELOPMENT_SEED
-FROZEN = Path(__file__).parent / "version-1"
 
 
 @pytest.fixture(scope="module")
@@ -187,12 +186,6 @@ def test_names_that_are_no_plain_file_names_are_refused(name):
 
 def test_no_finetune_can_pass_for_the_bundled_model():
     assert models.MODELS.new_path("Bundled").stem == "Bundled 2"
-
-
-def test_what_version_1_stored_still_opens(monkeypatch):
-    monkeypatch.setenv("ICLTUNE_HOME", str(FROZEN))
-    assert load_example("motor").run.gains.kp_a_s_rad > 0
-    assert [(model.name, model.method, model.active) for model in models.list_models()] == [("mine", "icl", True)]
 
 
 def test_a_newer_list_of_adopted_models_is_refused():

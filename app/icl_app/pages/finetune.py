@@ -190,13 +190,14 @@ class FinetunePage(PlayingPage):
         self.tabs.setCurrentWidget(self.loss)
 
         def work(job: Job) -> tuple[str, bool]:
-            from icl_core.workflow.finetune import finetune, keep
+            from icl_core.workflow.finetune import finetune
+            from icl_core.workflow.saved_models import keep
 
             models.MODELS.new_path(name)  # refuse an unusable name before the work, not after it
             finetuning = finetune(
                 [examples.load_example(each) for each in chosen], method=method, epochs=epochs, job=job
             )
-            return finetuning.sentence, keep(finetuning, name)
+            return finetuning.sentence, keep(finetuning, name, job=job)
 
         def progress(update: Progress) -> None:
             if update.value is not None:

@@ -171,6 +171,8 @@ class PredictPage(Page):
         travel = units.distance.text(float(position_rad.max() - position_rad.min()))
         say(self.summary, f"{profile.duration_s:.3g} s  ·  travel {travel}  ·  peak {peak}")
         doubts = [prediction.misfit, *prediction.cautions, *(each.message for each in prediction.uncovered)]
+        if analysis := self.bench.analysis.latest:
+            doubts += analysis.model_notices
         self.warnings.tell(
             units.restate(listed([each for each in doubts if each])), "error" if prediction.misfit else "warning"
         )

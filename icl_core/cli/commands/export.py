@@ -1,6 +1,7 @@
 """`icltune export`."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from icl_core.cli.file_options import FILE, import_options, load_saved_table, mo
 from icl_core.cli.limit_override import beyond_limits_option, naming_the_flag
 from icl_core.cli.output import json_option, print_json
 from icl_core.errors import InputError
+from icl_core.jobs import Job
 
 if TYPE_CHECKING:
     from icl_core.files.options import ImportOptions
@@ -55,7 +57,8 @@ def command(
     if coefficients == (table is not None) or (coefficients and not prompts):
         raise InputError("Give either a table, or --coefficients with a capture as --prompt.")
     inputs = [*prompts, *runs, *filter(None, [table])]
-    known = identify([load_capture(path, options) for path in prompts], resolve_model(model)) if prompts else None
+    captures, job = [load_capture(path, options) for path in prompts], Job(on_notice=partial(click.echo, err=True))
+    known = identify(captures, resolve_model(model), job=job) if prompts else None
     pi = _gains(gains) if gains else None
     if table:
         notices = export(

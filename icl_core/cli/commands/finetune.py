@@ -51,20 +51,21 @@ def command(
     examples = [Example(load_capture(chirp, options), load_capture(run, options), run.name) for chirp, run in pairs]
     examples += map(load_example, dict.fromkeys([*names, *(list_examples() if all_examples else [])]))
 
-    from icl_core.workflow.finetune import finetune, keep
+    from icl_core.workflow.finetune import finetune
+    from icl_core.workflow.saved_models import keep
 
     with terminal_job() as job:
         result = finetune(examples, method=method, epochs=epochs, job=job)
-    if out:
-        result.save(out)
-    saved_as = MODELS.new_path(name).stem if name else None
-    adopted = keep(result, saved_as) if saved_as else False
+        copy = result.save(out) if out else None
+        saved_as = MODELS.new_path(name).stem if name else None
+        adopted = keep(result, saved_as, job=job) if saved_as else False
     if as_json:
         print_json(result.as_json() | {"file": out and str(out), "name": saved_as, "adopted": adopted})
         return
     click.echo(result.sentence)
     if out:
         click.echo(f"Wrote {out}" + ("" if result.better else ", but the bundled model is the safer choice."))
+        click.echo(f"Keep {copy} beside it, so that a later icltune can rebuild it.")
     if saved_as:
         use = "It is now in use; `icltune models back` undoes that." if adopted else "The model in use stays."
         click.echo(f"Saved as {saved_as!r}. {use}")

@@ -1,10 +1,11 @@
 """`icltune models`."""
 
 from dataclasses import asdict
+from pathlib import Path
 
 import click
 
-from icl_core.cli.output import json_option, print_json, print_table
+from icl_core.cli.output import json_option, print_json, print_table, terminal_job
 from icl_core.errors import ModelError
 
 
@@ -17,7 +18,7 @@ def command(context: click.Context, as_json: bool) -> None:
 
     if context.invoked_subcommand:
         return
-    models, in_use, problem = list_models(), name_in_use(), _problem()
+    problem, models, in_use = _problem(), list_models(), name_in_use()  # a rebuild changes the other two
     if as_json:
         listed = [asdict(model) | {"path": str(model.path)} for model in models]
         print_json({"in_use": in_use, "problem": problem, "models": listed})
@@ -31,25 +32,33 @@ def command(context: click.Context, as_json: bool) -> None:
 
 
 def _problem() -> str | None:
-    """Why `predict` would refuse the adopted model. Only loading it shows damage to its weights."""
+    """Why `predict` could not use the adopted model. Only loading it shows damage to its weights."""
     from icl_core.library.models import active_model
 
     try:
         if path := active_model():
-            from icl_core.model.motor.network import load_motor_model
-
-            load_motor_model(path)
+            _open(Path(path))
     except ModelError as error:
         return str(error)
     return None
+
+
+def _open(path: Path) -> None:
+    """An outdated finetune is rebuilt here."""
+    from icl_core.workflow.saved_models import open_model
+
+    with terminal_job() as job:
+        open_model(path, job)
 
 
 @command.command()
 @click.argument("name")
 def use(name: str) -> None:
     """Use a saved model, or 'bundled', from now on."""
-    from icl_core.library.models import BUNDLED, use_model
+    from icl_core.library.models import BUNDLED, MODELS, use_model
 
+    if name != BUNDLED:
+        _open(MODELS.path(name))
     use_model(None if name == BUNDLED else name)
     click.echo(f"In use: {name}")
 

@@ -17,6 +17,7 @@ from icl_core.cli.file_options import (
 )
 from icl_core.cli.limit_override import beyond_limits_option, naming_the_flag
 from icl_core.cli.output import json_option, print_json
+from icl_core.jobs import Job
 
 if TYPE_CHECKING:
     from icl_core.files.options import ImportOptions
@@ -66,6 +67,12 @@ def command(
     from icl_core.workflow.predict import identify
     from icl_core.workflow.warnings import doubts
 
+    warnings: list[str] = []
+
+    def warn(warning: str) -> None:
+        warnings.append(warning)
+        click.echo(f"Warning: {warning}", err=True)
+
     weights = resolve_model(model)
     inputs = [*prompts, target, *filter(None, [weights])]
     check_output(out, inputs, FORMATS)
@@ -73,10 +80,10 @@ def command(
     same_log = target in prompts and target_options == ImportOptions(**vars(options.axis))
     move = load_target(target, options if same_log else target_options)
     with naming(", ".join(map(str, prompts))):
-        known = identify(captures, weights)
+        known = identify(captures, weights, job=Job(on_notice=warn))
     table = known.table(move_for(out, move, rate_hz), method)
     lines, result = _summary(known, table)
-    warnings = doubts(known, table)
+    doubted = doubts(known, table)
     notices = export(
         out,
         table,
@@ -88,8 +95,10 @@ def command(
         beyond_limits=beyond_limits,
     )
 
-    for line in [f"Warning: {warning}" for warning in warnings] + notices:
-        click.echo(line, err=True)
+    for warning in doubted:
+        warn(warning)
+    for notice in notices:
+        click.echo(notice, err=True)
     if as_json:
         print_json({"out": str(out), **result, "warnings": warnings, "notices": notices})
     else:
