@@ -45,10 +45,12 @@ from .workflow.examples import load_example as load_example
 from .workflow.examples import save_example as save_example
 from .workflow.export import export as export
 from .workflow.finetune import finetune as finetune
+from .workflow.other_drives import drive_settings as drive_settings
 from .workflow.predict import Identification as Identification
 from .workflow.predict import identify as identify
 from .workflow.predict import predict as predict
 from .workflow.refine import refine as refine
+from .workflow.refine_imported import refine_from_run as refine_from_run
 from .workflow.saved_models import keep as keep
 from .workflow.session import Session as Session
 from .workflow.session import connect as connect

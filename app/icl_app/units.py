@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from icl_core.signals.mechanical import NO_LEAD_M
 from icl_core.signals.moves import Move, Points, parameters
 from icl_core.signals.units import RPM, Axis, factor
 
@@ -54,7 +55,9 @@ class Units:
 
     @classmethod
     def of(cls, speed: str, lead_m: float | None) -> "Units":
-        """Millimetres need a lead; without one they give way to rpm."""
+        """Millimetres need a lead; without one they give way to rpm. A log without a shaft has nothing else."""
+        if lead_m == NO_LEAD_M:
+            speed = LINEAR
         if speed not in FAMILIES or (speed == LINEAR and not lead_m):
             speed = "rpm"
         distance, acceleration = FAMILIES[speed]

@@ -2,8 +2,9 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -13,7 +14,7 @@ from icl_core.errors import InputError
 
 if TYPE_CHECKING:
     from icl_core.files.options import ImportOptions
-    from icl_core.signals import FeedforwardTable, Profile
+    from icl_core.signals import Capture, FeedforwardTable, PiGains, Profile
     from icl_core.signals.units import Quantity
 
 Command = Callable[..., Any]
@@ -64,6 +65,7 @@ _EFFORT: dict[str, tuple[str, dict[str, Any]]] = {
     "current_column": ("current-column", _COLUMN | {"help": "The current or effort column."}),
     "current_unit": ("current-unit", {"metavar": "UNIT", "help": "A or mA. Any other is kept, and cannot be played."}),
     "flip_current": ("flip-current", {"is_flag": True, "help": "The log's current has the opposite sign."}),
+    "torque_constant_nm_a": ("torque-constant", {"type": float, "help": "In N·m/A, to show kg·m² and N·m."}),
     "current_time_column": ("current-time-column", _COLUMN | {"help": "Where the current has its own."}),
 }
 _AXIS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -116,9 +118,13 @@ def target_import_options(command: Command) -> Command:
     return _with_flags(command, "target_options", TARGET, [*_MOTION, *_AXIS])
 
 
-def load_target(path: Path, target_options: "ImportOptions") -> "Profile":
+def load_target(path: Path, target_options: "ImportOptions", captures: Sequence["Capture"] = ()) -> "Profile":
+    """A linear move has the lead that the captures were read with."""
     from icl_core.files.read.load import load_profile
+    from icl_core.signals.mechanical import Mechanics
 
+    if captures and target_options.lead_m is None:
+        target_options = replace(target_options, lead_m=Mechanics.of(captures[0]).lead_m)
     with naming_flags(TARGET):
         return load_profile(path, target_options)
 
@@ -132,6 +138,18 @@ def load_saved_table(path: Path) -> "FeedforwardTable":
         return load_table(path)
     except Unsettled as unsettled:
         raise InputError(f"{path} is not a table with the columns time_s, velocity_rad_s and iq_a.") from unsettled
+
+
+def parse_gains(text: str | None) -> "PiGains | None":
+    from icl_core.signals import PiGains
+
+    if text is None:
+        return None
+    try:
+        kp_a_s_rad, ki_a_rad = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"Write the gains as KP,KI, such as 0.09,0.3, not {text!r}.") from None
+    return PiGains(kp_a_s_rad, ki_a_rad)
 
 
 def naming_options(command: Command) -> Command:

@@ -34,8 +34,8 @@ def load_prompts(paths: Sequence[Path], options: "ImportOptions") -> list["Captu
     return [load_capture(path, options) for path in paths]
 
 
-def load_move(path: Path | None, options: "ImportOptions") -> "Profile | None":
-    return None if path is None else load_target(path, options)
+def load_move(path: Path | None, options: "ImportOptions", captures: Sequence["Capture"] = ()) -> "Profile | None":
+    return None if path is None else load_target(path, options, captures)
 
 
 @contextmanager

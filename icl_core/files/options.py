@@ -41,6 +41,7 @@ class ImportOptions:
     fill: Fill | None = None  # what an empty cell stands for
     wrap: float | None = None  # the period of a position that wraps around, in the log's unit
     as_logged: bool = False  # neither mend nor doubt the values
+    torque_constant_nm_a: float | None = None  # the current stays in amperes; this is for showing and exporting
 
     def __post_init__(self) -> None:
         if self.sample_rate_hz is not None and not 0 < self.sample_rate_hz < math.inf:
@@ -55,6 +56,8 @@ class ImportOptions:
             raise InputError(f"Empty cells are filled by 'hold' or 'interpolate', not {self.fill!r}.")
         if self.run_number is not None and not (isinstance(self.run_number, int) and self.run_number > 0):
             raise InputError(f"Runs are counted from 1, so there is no run {self.run_number!r}.")
+        if (constant := self.torque_constant_nm_a) is not None and not 0 < constant < math.inf:
+            raise InputError(f"The torque constant must be a finite number above zero, not {constant:g}.")
         if self.wrap is not None and not 0 < self.wrap < math.inf:
             raise InputError(f"The period of the wrap must be a finite number above zero, not {self.wrap:g}.")
         if self.sample_rate_hz is not None and self.current_time_column is not None:

@@ -20,6 +20,7 @@ from icl_core.identification.position import aligned_rad
 from icl_core.identification.prompt import STEP, Prompt
 from icl_core.identification.terms import FARTHEST, Motion, Travel, Wave, amplitudes, load_friction_term
 from icl_core.signals import Array, FeedforwardTable, Profile
+from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.resample import FineMove
 
 REACH = 2.0  # in excited bands; a coupling above it shows only as give, and in the harmonics of friction
@@ -176,8 +177,9 @@ class Machine:
     def friction_a(self) -> Array:
         return self.friction.friction_a
 
-    def rows(self, unit: str = "A") -> list[tuple[str, str]]:
-        rows = term_rows(self, unit)
+    def rows(self, units: Mechanics | None = None) -> list[tuple[str, str]]:
+        units = units or Mechanics()
+        rows = term_rows(self, units)
         if (found := self.coupling) is None:
             rows.append(("Resonance", f"none seen below {self.reach_hz:.2g} Hz"))
         else:
@@ -186,10 +188,13 @@ class Machine:
                 ("Antiresonance", f"{found.antiresonance_hz:.3g} Hz"),
             ]
         if abs(self.parameters.spring) > NOTABLE_SPRING:
-            rows.append(("Spring", f"{self.spring_a_rad:.3g} {unit}/rad"))
+            rows.append(("Spring", units.text(self.spring_a_rad, "rad")))
         if forces := [ripple for ripple in self.ripples if ripple.periodic and not ripple.in_inertia]:
             largest = max(forces, key=lambda ripple: ripple.amplitude)
-            rows.append(("Ripple", f"{largest.amplitude:.2g} {unit}, {largest.order:.3g} a turn"))
+            pitch = (
+                f"every {1e3 * units.lead_m / largest.order:.3g} mm" if units.lead_m else f"{largest.order:.3g} a turn"
+            )
+            rows.append(("Ripple", f"{units.text(largest.amplitude, digits=2)}, {pitch}"))
         return rows
 
     def _steady_effort(self, values: Array) -> Array:

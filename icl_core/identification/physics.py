@@ -8,6 +8,7 @@ from scipy.interpolate import CubicSpline
 from icl_core.errors import CaptureError
 from icl_core.identification.prompt import CLEAR, STEP, Prompt
 from icl_core.signals import Array, FeedforwardTable, Profile
+from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.resample import FineMove
 
 REST_SHARE = 1e-3  # of the peak speed: slower than this there is no Coulomb term
@@ -23,14 +24,8 @@ POOR_FIT = 0.4  # of the effort's variance, left unexplained
 OFFSET_RIDGE = 0.01
 LOOP_CORNER = 0.3  # in bands; a current error above it moves the speed less and less
 
-# The fields that this fit and the model's findings share, each with its label and format.
-TERMS = {
-    "inertia_a_s2_rad": ("Inertia", "{value:.3g} {unit}·s²/rad"),
-    "coulomb_a": ("Coulomb friction", "{value:.3g} {unit}"),
-    "viscous_a_s_rad": ("Viscous friction", "{value:.3g} {unit}·s/rad"),
-    "offset_a": ("Offset", "{value:.2g} {unit}"),
-    "delay_s": ("Delay", "{thousandths:.1f} ms"),
-}
+# The fields that this fit and the model's findings share.
+TERMS = ("inertia_a_s2_rad", "coulomb_a", "viscous_a_s_rad", "offset_a", "delay_s")
 
 
 @dataclass(frozen=True)
@@ -59,10 +54,16 @@ class PhysicsFit:
         return FeedforwardTable.of(profile, iq_a, "physics")
 
 
-def term_rows(fit: object, unit: str) -> list[tuple[str, str]]:
+def term_rows(fit: object, units: Mechanics) -> list[tuple[str, str]]:
     """A label and a text for each of a fit's `TERMS`."""
-    values = ((label, form, getattr(fit, term)) for term, (label, form) in TERMS.items())
-    return [(label, form.format(value=value, thousandths=1e3 * value, unit=unit)) for label, form, value in values]
+    inertia, coulomb, viscous, offset, delay_s = (getattr(fit, term) for term in TERMS)
+    return [
+        ("Inertia", units.text(inertia, "rad/s²")),
+        ("Coulomb friction", units.text(coulomb)),
+        ("Viscous friction", units.text(viscous, "rad/s")),
+        ("Offset", units.text(offset, digits=2)),
+        ("Delay", f"{1e3 * delay_s:.1f} ms"),
+    ]
 
 
 def rigid_terms(velocity: Array, acceleration: Array, rest: float) -> Array:

@@ -116,6 +116,17 @@ def is_unit(unit: str, quantity: Quantity) -> bool:
     return True
 
 
+def is_linear(unit: str) -> bool:
+    """Whether this is a unit of position or speed that measures a length."""
+    for quantity in ("position", "speed"):
+        try:
+            factor(unit, quantity)
+        except InputError as error:
+            if isinstance(error, AxisUnknown):
+                return error.field == "lead_m"
+    return False
+
+
 def parse(text: str, quantity: Quantity, axis: Axis = SHAFT) -> float:
     """The SI value of a number with its unit, such as "600rpm" or "2 A"."""
     amount = _amount(text, quantity, axis)

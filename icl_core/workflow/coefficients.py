@@ -12,10 +12,9 @@ from icl_core.files.export.axis_header import save_axis_header
 from icl_core.files.export.rendering import c_prefix
 from icl_core.files.export.save import check_output
 from icl_core.files.reading import PathLike
-from icl_core.identification.coverage import MOVING
 from icl_core.signals import PiGains, Profile
 from icl_core.storage import replacing
-from icl_core.workflow.export import flip_notices, found_gains, recorded_scale
+from icl_core.workflow.export import direction_doubts, flip_notices, found_gains, lead_notices, recorded_scale
 from icl_core.workflow.predict import Identification
 from icl_core.workflow.warnings import doubts
 
@@ -27,6 +26,7 @@ FRAMES = {
     "travel": "Some loads depend on position. Count it from where the capture started, or pass NaN for their average.",
     "unknown": "Some loads depend on position, but the captures have none that fits their speed, so they are averaged.",
 }
+AVERAGED = "Some loads depend on position, and these terms hold only their average."
 NOT_CLAMPED = "The capture states no current limit, so the filter's output is not clamped until you define {macro}."
 
 
@@ -49,34 +49,28 @@ def export_coefficients(
     notices = [f"Warning: {warning}" for warning in found["warnings"]] + ([] if found["chip"] else [NO_CHIP])
     if suffix == ".h" and not found["current_limit_a"]:
         notices.append(NOT_CLAMPED.format(macro=f"{c_prefix(found['name']).upper()}_CURRENT_LIMIT_A"))
-    return [*notices, covered_sentence(identification), *flip_notices(identification)]
+    return [*notices, covered_sentence(identification), *lead_notices(identification), *flip_notices(identification)]
 
 
-def model_doubts(identification: Identification) -> list[str]:
-    """Every reason to doubt the model itself, whatever the move."""
-    machine, coverage, validation = identification.learned, identification.coverage, identification.validation
-    low_rad_s, high_rad_s = coverage.lowest_rad_s, coverage.highest_rad_s
+def model_doubts(identification: Identification, as_filter: bool = True) -> list[str]:
+    """Every reason to doubt the model itself, whatever the move. Only the filter has the terms of position."""
+    machine, validation = identification.learned, identification.validation
     standstill = Profile(np.array([0.0, 1.0]), np.zeros(2))
     lines = doubts(identification, standstill)  # which leaves only the captures' own faults
     if validation.recommended != "icl":
         lines.append(validation.sentence)
-    for direction, reached_rad_s in (("positive", high_rad_s), ("negative", -low_rad_s)):
-        if reached_rad_s < MOVING * coverage.speed_rad_s:
-            lines.append(
-                f"The capture never moved in the {direction} direction, so the friction there is a guess, "
-                "and so is how much of the other direction's is an offset."
-            )
+    lines += direction_doubts(identification)
     if machine.depends_on_position:
-        lines.append(FRAMES[machine.prompt.frame])
-    if machine.is_bound_to_travel and machine.prompt.frame != "unknown":
+        lines.append(FRAMES[machine.prompt.frame] if as_filter else AVERAGED)
+    if as_filter and machine.is_bound_to_travel and machine.prompt.frame != "unknown":
         low_rad, high_rad = machine.travel_rad
         lines.append(f"Beyond {low_rad:.3g} to {high_rad:.3g} rad, a load that depends on position is taken as level.")
-    return lines
+    return [identification.mechanics.restate(line) for line in lines]
 
 
 def covered_sentence(identification: Identification) -> str:
     coverage = identification.coverage
-    return (
+    return identification.mechanics.restate(
         f"The capture covered {coverage.lowest_rad_s:.3g} to {coverage.highest_rad_s:.3g} rad/s, "
         f"{coverage.acceleration_rad_s2:.3g} rad/s² and {coverage.band_hz:.2g} Hz. Beyond that the model extrapolates."
     )
@@ -102,5 +96,6 @@ def coefficients(identification: Identification, gains: PiGains | None = None) -
         "chip": chip,
         "current_limit_a": identification.current_limit_a,
         "measured_speed_rad_s": [identification.coverage.lowest_rad_s, identification.coverage.highest_rad_s],
+        "linear_lead_m": identification.mechanics.lead_m,
         "warnings": model_doubts(identification),
     }

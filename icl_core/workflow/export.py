@@ -10,6 +10,7 @@ from icl_core.files.export.integer_table import STAIRCASE, IntegerTable, Load, a
 from icl_core.files.export.save import check_output, save_table
 from icl_core.files.read.load import FLIPPED, IMPORT_NOTICE
 from icl_core.files.reading import PathLike
+from icl_core.identification.coverage import MOVING
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.profile import CORNER_LIST_RATE_HZ
 from icl_core.workflow.preconditions import BeyondLimits, limits_exceeded
@@ -32,6 +33,7 @@ NO_RESTING_CURRENT = (
     "The table never rests, so the header's player assumes that the load needs no holding current. "
     "For one that hangs, export it with its capture."
 )
+IN_METRES = "The log is linear and has no lead, so wherever a name in this file says rad, read m."
 COARSE_COUNTS = 50  # a peak velocity of fewer counts is visibly a staircase
 
 
@@ -63,7 +65,7 @@ def export(
     exceeded = limits_exceeded(table, limits)
     if exceeded and not beyond_limits and suffix != ".html":  # a report drives nothing
         raise BeyondLimits(" ".join(exceeded))
-    notices = _table_notices(table) + exceeded + flip_notices(identification)
+    notices = _table_notices(table) + exceeded + lead_notices(identification) + flip_notices(identification)
     if suffix == ".h":
         integers = IntegerTable.of(table, recorded_scale(identification))
         load = Load(identification.physics.offset_a, identification.physics.coulomb_a) if identification else None
@@ -73,6 +75,7 @@ def export(
     if suffix == ".html":
         from icl_core.workflow.report import write_report
 
+        notices += direction_doubts(identification) if identification else []
         write_report(path, table, identification, runs or {}, limits, gains, name, notes, notices)
     else:
         save_table(path, table)
@@ -155,6 +158,21 @@ def _integers(table: FeedforwardTable, rate_hz: float | None, identification: Id
 
 def flip_notices(identification: Identification | None) -> list[str]:
     return [FLIPPED] if FLIPPED in str(_recorded(identification).get(IMPORT_NOTICE)) else []
+
+
+def direction_doubts(identification: Identification) -> list[str]:
+    """For whatever states friction in both directions."""
+    coverage = identification.coverage
+    return [
+        f"The capture never moved in the {direction} direction, so the friction there is a guess, "
+        "and so is how much of the other direction's is an offset."
+        for direction, reached_rad_s in (("positive", coverage.highest_rad_s), ("negative", -coverage.lowest_rad_s))
+        if reached_rad_s < MOVING * coverage.speed_rad_s
+    ]
+
+
+def lead_notices(identification: Identification | None) -> list[str]:
+    return [IN_METRES] if identification and identification.mechanics.has_no_shaft else []
 
 
 def _table_notices(table: FeedforwardTable) -> list[str]:

@@ -14,6 +14,7 @@ from icl_core.identification.physics import fit_physics
 from icl_core.identification.preparation import prepare
 from icl_core.jobs import Job
 from icl_core.signals import Capture, FeedforwardTable, Profile
+from icl_core.signals.mechanical import Mechanics
 
 if TYPE_CHECKING:
     from icl_core.control.plant import LoopModel
@@ -61,6 +62,11 @@ class Identification:
     @property
     def model_hash(self) -> str:
         return self.model.content_hash
+
+    @property
+    def mechanics(self) -> Mechanics:
+        """The units in which to show what was found."""
+        return Mechanics.of(self.captures[0])
 
     @property
     def current_limit_a(self) -> float | None:

@@ -76,7 +76,7 @@ def _machine(identification: Identification) -> Iterator[Section]:
     learned, unit = identification.learned, identification.captures[0].effort_unit
     friction = plots.friction_figure(learned.speed_rad_s, learned.friction_a, unit)
     text = f"As read by model {identification.model_hash[:12]}. {identification.validation.sentence}"
-    yield Section("The machine", text, learned.rows(unit), figure=friction)
+    yield Section("The machine", text, learned.rows(identification.mechanics), figure=friction)
     for number, capture in enumerate(identification.captures, start=1):
         text = f"{len(capture):,} samples over {capture.duration_s:.3g} s. {grade(capture).summary}"
         title = f"Capture {number}" if len(identification.captures) > 1 else "Capture"

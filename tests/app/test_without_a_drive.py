@@ -181,3 +181,21 @@ def test_a_move_from_a_file_keeps_its_stated_position(offline, tmp_path):
     prediction = offline.bench.prediction.latest
     for move in (prediction.profile, prediction.tables["physics"]):
         assert np.interp([0, 0.5, 2], move.time_s, move.position_rad) == pytest.approx([5, 5.25, 7])
+
+
+def test_a_linear_log_of_force_needs_no_lead(user, write_log):
+    user.will_answer(write_log("Time [ms];Speed [mm/s];Force [N]"))
+    user.press("Import a log…")
+    user.press("Import")
+    assert user.bench.units.speed.name == "mm/s"
+    assert dict(user.page.learned.rows)["Inertia"].endswith(" kg")
+
+
+def test_a_torque_constant_shows_the_inertia_in_kg_m2(user, write_log):
+    user.will_answer(write_log("Time [ms];Speed [rpm];Iq (A)"))
+    user.press("Import a log…")
+    dialog = QApplication.activeModalWidget()
+    user.enter("Torque constant", 0.05)
+    user.wait(dialog.import_button.isEnabled)
+    user.press("Import")
+    assert dict(user.page.learned.rows)["Inertia"].endswith(" kg·m²")

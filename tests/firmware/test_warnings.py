@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from icl_core import export_coefficients, grade
+from icl_core import Profile, export, export_coefficients, grade
 from icl_core.identification.validation import Validation
 
 
@@ -15,8 +15,10 @@ def exported(tmp_path, known):
 
 
 def test_a_direction_that_was_never_measured_is_named_everywhere(machine_with, chirp, tmp_path):
-    told, found, header = exported(tmp_path, machine_with(capture=chirp(bias_rad_s=60.0)))
-    for text in (told, " ".join(found["warnings"]), header):
+    known = machine_with(capture=chirp(bias_rad_s=60.0))
+    told, found, header = exported(tmp_path, known)
+    export(tmp_path / "report.html", known.table(Profile([0.0, 1.0], [20.0, 40.0])), identification=known)
+    for text in (told, " ".join(found["warnings"]), header, (tmp_path / "report.html").read_text("utf-8")):
         assert "never moved in the negative direction" in text
         assert "positive direction" not in text
     assert found["measured_speed_rad_s"][0] > 0

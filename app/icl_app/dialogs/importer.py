@@ -78,7 +78,8 @@ class ImportDialog(QDialog):
         self.start, self.end = (
             NumberField(-NO_TIME, SECONDS, low=-NO_TIME, high=NO_TIME, unset=text) for text in ("start", "end")
         )
-        self.lead = NumberField(unit=MILLIMETRES, unset="not linear")
+        self.lead = NumberField(unit=MILLIMETRES, unset="none")
+        self.torque_constant = NumberField(unit=Unit("N·m/A"), unset="not known")
         self.pole_pairs, self.counts = (
             NumberField(unset="not needed"),
             NumberField(high=LARGEST * 10, unset="not needed"),
@@ -125,13 +126,14 @@ class ImportDialog(QDialog):
         form.add(
             "Current unit", self.current_unit, "An effort that is not in amperes can be predicted, but not played."
         )
+        form.add("Torque constant", self.torque_constant, "Optional. With it, inertia is shown in kg·m².")
         form.add("Current's time", self.current_time, "For a log in which the current has a time column of its own.")
         form.add("Run", self.run, "The file holds several runs, one after the other.")
         form.add(FILL_LABEL, self.fill, "Hold what is written only on change, and interpolate what is sampled.")
         form.add("Wraps at", self.wrap, "The period of a position that wraps around, in the motion's unit.")
         form.add("From", self.start, "Rows before this time are left out.")
         form.add("To", self.end, "Rows after this time are left out.")
-        form.add("Lead", self.lead, "The distance for one turn of the motor, which linear units need.")
+        form.add("Lead", self.lead, "The distance for one turn of the motor, which a linear log of current needs.")
         form.add("Pole pairs", self.pole_pairs, "Electrical rpm needs this.")
         form.add("Counts per turn", self.counts, "Encoder counts and the chip's internal units need this.")
         form.addRow(self.flip)
@@ -176,6 +178,7 @@ class ImportDialog(QDialog):
         on(self.start.edited, lambda: {"start_s": time(self.start)})
         on(self.end.edited, lambda: {"end_s": time(self.end)})
         on(self.lead.edited, lambda: {"lead_m": self.lead.si or None})
+        on(self.torque_constant.edited, lambda: {"torque_constant_nm_a": self.torque_constant.si or None})
         on(self.pole_pairs.edited, lambda: {"pole_pairs": round(self.pole_pairs.si) or None})
         on(self.counts.edited, lambda: {"counts_per_turn": self.counts.si or None})
         on(self.flip.clicked, lambda: {"flip_current": self.flip.isChecked()})
@@ -244,6 +247,10 @@ class ImportDialog(QDialog):
         wanted = {*asked, *(name for name, value in vars(options).items() if value or f"(set {name})" in notices)}
         if self._kind == "capture":
             wanted.add("allow_gaps")
+        if self._kind == "capture" and units.is_unit(options.current_unit or "", "current"):
+            wanted.add("torque_constant_nm_a")
+        if units.is_linear(options.velocity_unit or ""):
+            wanted.add("lead_m")
         if notices:
             wanted.add("as_logged")
         for name, field in {
@@ -253,6 +260,7 @@ class ImportDialog(QDialog):
             "fill": self.fill,
             "wrap": self.wrap,
             "lead_m": self.lead,
+            "torque_constant_nm_a": self.torque_constant,
             "pole_pairs": self.pole_pairs,
             "counts_per_turn": self.counts,
             "allow_gaps": self.gaps,

@@ -255,7 +255,7 @@ class ExportPage(PlayingPage):
         self.friction.placeholder.setText(self.bench.why_no_analysis() or "")
         show_friction(self.friction, analysis.identification if analysis else None, self.bench.units)
         self.facts.show_rows(
-            analysis.identification.learned.rows(self.document.prompt[0].effort_unit) if analysis else []
+            analysis.identification.learned.rows(analysis.identification.mechanics) if analysis else []
         )
 
     def _choose(self, **choice: object) -> None:

@@ -10,6 +10,8 @@ from icl_app.pages.base import Page
 from icl_core.files.options import ImportOptions
 from icl_core.files.read.log import LOG_SUFFIXES
 from icl_core.jobs import Job
+from icl_core.signals import Capture
+from icl_core.signals.mechanical import NO_LEAD_M, Mechanics
 
 
 def import_file(
@@ -20,10 +22,15 @@ def import_file(
     if file is None:
         return
 
+    lead_m = NO_LEAD_M if kind == "profile" and page.document.lead_m == NO_LEAD_M else None  # as its capture
+
     def take(reading: Reading) -> None:
         view = page.document.view
         view.imported = list(dict.fromkeys([*view.imported, str(file.resolve())]))
-        view.lead_m = reading.options.lead_m or view.lead_m
+        if isinstance(reading.signal, Capture) and Mechanics.of(reading.signal).has_no_shaft:
+            view.lead_m = NO_LEAD_M
+        elif reading.options.lead_m or (kind == "capture" and view.lead_m == NO_LEAD_M):
+            view.lead_m = reading.options.lead_m
         receive(file, reading.signal)
 
     def settle(reading: Reading) -> None:
@@ -36,7 +43,7 @@ def import_file(
         dialog.open()
 
     def work(job: Job) -> Reading:
-        reading = read(file, kind, ImportOptions())
+        reading = read(file, kind, ImportOptions(lead_m=lead_m))
         job.report(f"Reading {file.name}")  # heeds Cancel
         return reading
 

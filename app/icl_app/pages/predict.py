@@ -111,7 +111,7 @@ class PredictPage(Page):
         self.reset_button.setVisible(not from_file and move is not None)
         self._learned_card.setVisible(analysis is not None)
         if analysis is not None:
-            self.learned.show_rows(analysis.identification.learned.rows(self.document.prompt[0].effort_unit))
+            self.learned.show_rows(analysis.identification.learned.rows(analysis.identification.mechanics))
         if problem := bench.analysis.problem or bench.prediction.problem:
             self.recommendation.tell(bench.units.restate(problem), "error")
         elif analysis is not None and prediction is not None:

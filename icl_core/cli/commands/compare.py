@@ -54,7 +54,8 @@ def command(
     from icl_core.workflow.rescue import check_writable
     from icl_core.workflow.results import PLOT, run_saver, save_plot
 
-    captures, move = machine.load_prompts(prompts, options), machine.load_move(target, target_options)
+    captures = machine.load_prompts(prompts, options)
+    move = machine.load_move(target, target_options, captures)
     save = run_saver(out)
     if out:
         check_writable(out / PLOT)

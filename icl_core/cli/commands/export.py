@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from icl_core.cli.file_options import FILE, import_options, load_saved_table, model_option, naming_options, rate_option
+from icl_core.cli.file_options import (
+    FILE,
+    import_options,
+    load_saved_table,
+    model_option,
+    naming_options,
+    parse_gains,
+    rate_option,
+)
 from icl_core.cli.limit_override import beyond_limits_option, naming_the_flag
 from icl_core.cli.output import json_option, print_json
 from icl_core.errors import InputError
@@ -15,13 +23,16 @@ from icl_core.jobs import Job
 
 if TYPE_CHECKING:
     from icl_core.files.options import ImportOptions
-    from icl_core.signals import Capture, PiGains
+    from icl_core.signals import Capture
 
 
 @click.command()
 @click.argument("table", type=FILE, required=False)
-@click.option("--out", type=FILE, required=True, help=".csv, .json, .mat, .npz, .h, .py or .html.")
+@click.option("--out", type=FILE, help=".csv, .json, .mat, .npz, .h, .py or .html.")
 @click.option("--coefficients", is_flag=True, help="In place of a table: what serves any move, as .json or .h.")
+@click.option(
+    "--for", "drive", type=click.Choice(["odrive", "moteus", "wpilib"]), help="Print the coefficients for this drive."
+)
 @click.option("--prompt", "prompts", type=FILE, multiple=True, help="The capture, for the chip's set-up and limits.")
 @click.option("--run", "runs", type=FILE, multiple=True, help="For the report: a run that `compare --out` saved.")
 @click.option("--gains", metavar="KP,KI", help="In A·s/rad and A/rad. Default: the capture's.")
@@ -34,8 +45,9 @@ if TYPE_CHECKING:
 @naming_the_flag()
 def command(
     table: Path | None,
-    out: Path,
+    out: Path | None,
     coefficients: bool,
+    drive: str | None,
     prompts: tuple[Path, ...],
     runs: tuple[Path, ...],
     gains: str | None,
@@ -52,15 +64,20 @@ def command(
     from icl_core.library.models import resolve_model
     from icl_core.workflow.coefficients import export_coefficients
     from icl_core.workflow.export import export
+    from icl_core.workflow.other_drives import drive_settings
     from icl_core.workflow.predict import identify
 
+    coefficients = coefficients or drive is not None
+    if out is None and drive is None:
+        raise click.MissingParameter(param_hint="'--out'", param_type="option")
     if coefficients == (table is not None) or (coefficients and not prompts):
         raise InputError("Give either a table, or --coefficients with a capture as --prompt.")
     inputs = [*prompts, *runs, *filter(None, [table])]
     captures, job = [load_capture(path, options) for path in prompts], Job(on_notice=partial(click.echo, err=True))
     known = identify(captures, resolve_model(model), job=job) if prompts else None
-    pi = _gains(gains) if gains else None
-    if table:
+    pi = parse_gains(gains)
+    settings, notices = drive_settings(drive, known, gains=pi) if drive and known else None, list[str]()
+    if table and out:
         notices = export(
             out,
             load_saved_table(table),
@@ -73,24 +90,16 @@ def command(
             beyond_limits=beyond_limits,
             inputs=inputs,
         )
-    elif known:
+    elif known and out:
         notices = export_coefficients(out, known, gains=pi, name=name, inputs=inputs)
     for notice in notices:
         click.echo(notice, err=True)
     if as_json:
-        print_json({"out": str(out), "notices": notices})
-    else:
-        click.echo(f"Wrote {click.format_filename(out)}.")
-
-
-def _gains(text: str) -> "PiGains":
-    from icl_core.signals import PiGains
-
-    try:
-        kp_a_s_rad, ki_a_rad = map(float, text.split(","))
-    except ValueError:
-        raise InputError(f"Write the gains as KP,KI, such as 0.09,0.3, not {text!r}.") from None
-    return PiGains(kp_a_s_rad, ki_a_rad)
+        print_json({"out": out and str(out), "notices": notices} | ({"settings": settings} if settings else {}))
+    elif settings:
+        click.echo(settings, nl=False)
+    if out and not as_json:
+        click.echo(f"Wrote {click.format_filename(out)}.", err=settings is not None)
 
 
 def _by_method(paths: tuple[Path, ...]) -> dict[str, list["Capture"]]:

@@ -78,12 +78,12 @@ def command(
     check_output(out, inputs, FORMATS)
     captures = [load_capture(prompt, options) for prompt in prompts]
     same_log = target in prompts and target_options == ImportOptions(**vars(options.axis))
-    move = load_target(target, options if same_log else target_options)
+    move = load_target(target, options if same_log else target_options, captures)
     with naming(", ".join(map(str, prompts))):
         known = identify(captures, weights, job=Job(on_notice=warn))
     table = known.table(move_for(out, move, rate_hz), method)
     lines, result = _summary(known, table)
-    doubted = doubts(known, table)
+    doubted = [known.mechanics.restate(doubt) for doubt in doubts(known, table)]
     notices = export(
         out,
         table,
@@ -129,10 +129,10 @@ def _summary(known: "Identification", table: "FeedforwardTable") -> tuple[list[s
     ]
     advice = []
     if table.method == "physics":
-        rows += term_rows(fit, unit)
+        rows += term_rows(fit, known.mechanics)
     else:
         learned, validation = known.learned, known.validation
-        rows += learned.rows(unit)
+        rows += learned.rows(known.mechanics)
         advice = [validation.sentence + " Run again with --method physics." * (validation.recommended == "physics")]
         coupling = learned.coupling and learned.coupling._asdict()
         result["learned"] = {term: getattr(learned, term) for term in TERMS} | {"coupling": coupling}

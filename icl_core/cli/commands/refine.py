@@ -10,12 +10,21 @@ import click
 
 from icl_core.cli import machine
 from icl_core.cli.drive_options import DriveOptions, drive_options
-from icl_core.cli.file_options import FILE, import_options, model_option, target_import_options
+from icl_core.cli.file_options import (
+    FILE,
+    import_options,
+    load_saved_table,
+    model_option,
+    parse_gains,
+    target_import_options,
+)
 from icl_core.cli.output import json_option, print_json, print_table, terminal_job
-from icl_core.errors import IclError
+from icl_core.errors import IclError, InputError
+from icl_core.jobs import Job
 
 if TYPE_CHECKING:
     from icl_core.files.options import ImportOptions
+    from icl_core.signals import PiGains
     from icl_core.signals.methods import Run
 
 
@@ -28,6 +37,8 @@ if TYPE_CHECKING:
 @click.option("--out", type=FILE, required=True, help="The best table; the extension picks the format.")
 @click.option("--save-runs", type=FILE, metavar="DIR", help="Folder for every run.")
 @click.option("--example", metavar="NAME", help="Keep the best run as a finetuning example.")
+@click.option("--table", type=FILE, help="Without a drive: the table that --run played.")
+@click.option("--run", "log", type=FILE, help="Without a drive: a log of that table. One next table is written.")
 @json_option
 @import_options
 @target_import_options
@@ -41,12 +52,18 @@ def command(
     out: Path,
     save_runs: Path | None,
     example: str | None,
+    table: Path | None,
+    log: Path | None,
     as_json: bool,
     options: "ImportOptions",
     target_options: "ImportOptions",
     drive: DriveOptions,
 ) -> None:
-    """Improve the model's table for a move that repeats, by learning from each run."""
+    """Improve the model's table for a move that repeats, by learning from each run.
+
+    With --table and --run, learn from a log of any drive, and write the next table to try. --gains are then
+    those that the run was made under.
+    """
     from icl_core.control.metrics import measure
     from icl_core.files.export.save import check_output, save_table
     from icl_core.workflow.default_moves import covered_move
@@ -56,8 +73,13 @@ def command(
     from icl_core.workflow.rescue import check_writable, rescue
     from icl_core.workflow.results import run_saver
 
-    inputs = [*prompts, *filter(None, [target])]
+    inputs = [*prompts, *filter(None, [target, table, log])]
     check_output(out, inputs, FORMATS)
+    if table or log:
+        if not (table and log and prompts) or drive.given or target or tuned or save_runs or example:
+            raise InputError("To learn from a log, give --prompt, --table and --run, and no drive or move.")
+        _from_log(prompts, table, log, parse_gains(drive.gains), model, out, as_json, options)
+        return
     if example:
         EXAMPLES.new_path(example)
     captures, move = machine.load_prompts(prompts, options), machine.load_move(target, target_options)
@@ -101,3 +123,31 @@ def command(
     else:
         print_table(["Run", "RMS error (rad/s)"], enumerate(errors))
         click.echo(f"{refinement.sentence} Wrote {out}")
+
+
+def _from_log(
+    prompts: tuple[Path, ...],
+    table: Path,
+    log: Path,
+    gains: "PiGains | None",
+    model: str | None,
+    out: Path,
+    as_json: bool,
+    options: "ImportOptions",
+) -> None:
+    from icl_core.library.models import resolve_model
+    from icl_core.workflow.export import export
+    from icl_core.workflow.predict import identify
+    from icl_core.workflow.refine_imported import refine_from_run
+
+    job = Job(on_notice=partial(click.echo, err=True))
+    known = identify(machine.load_prompts(prompts, options), resolve_model(model), job=job)
+    (run,) = machine.load_prompts([log], replace(options, start_s=None, end_s=None, run_number=None))
+    step = refine_from_run(known, load_saved_table(table), run, gains=gains)
+    notices = [*step.notices, *export(out, step.table, identification=known, gains=gains)]
+    for notice in notices:
+        click.echo(notice, err=True)
+    if as_json:
+        print_json({"out": str(out), "run_rmse_rad_s": step.rmse_rad_s, "notices": notices})
+    else:
+        click.echo(f"{known.mechanics.restate(step.sentence)} Wrote {click.format_filename(out)}.")

@@ -9,6 +9,7 @@ from icl_core.files.export.c_source import CSource
 from icl_core.files.export.rendering import c_prefix, write_template
 from icl_core.files.reading import PathLike
 from icl_core.identification.machine import Machine
+from icl_core.signals.mechanical import NO_LEAD_M
 
 IN_TEMPLATE = ("abs", "min", "max", "usable", "nearest", "sine")
 FILTER = (kernel.init, kernel.step, kernel.ripple_a)
@@ -23,4 +24,5 @@ def save_axis_header(path: PathLike, found: Mapping[str, Any], machine: Machine)
         "measured_ripple": f"({prefix.upper()}_MEASURED_RIPPLE) != 0",
     }
     source = CSource(prefix, [Model.of(machine), shaping.Mode.of(machine.coupling)], IN_TEMPLATE, macros)
-    write_template(path, "coefficients.h", p=prefix, groups=found, source=source.text([*FILTER, *SHAPING]), **found)
+    facts = {"source": source.text([*FILTER, *SHAPING]), "has_no_shaft": found["linear_lead_m"] == NO_LEAD_M}
+    write_template(path, "coefficients.h", p=prefix, groups=found, **facts, **found)

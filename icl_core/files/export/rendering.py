@@ -16,8 +16,12 @@ from icl_core.storage import replacing
 _PLAIN_IN_C = re.compile(rb"[A-Za-z0-9 .,:;()+=_-]")
 
 
+def rendered(template: str, **values: object) -> str:
+    return _environment().get_template(f"{template}.jinja").render(values, version=version("icltune"))
+
+
 def write_template(path: PathLike, template: str, **values: object) -> None:
-    text = _environment().get_template(f"{template}.jinja").render(values, version=version("icltune"))
+    text = rendered(template, **values)
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="replace", newline="\n")
 
@@ -35,6 +39,13 @@ def _c_string(text: str) -> str:
 
 def _c_float(value: float) -> str:
     return f"{value if abs(value) > 1e-30 else 0:.7e}f"  # a compiler warns of anything that rounds to zero
+
+
+def _comment(text: str, mark: str) -> str:
+    """Paragraphs as line comments. Java reads a backslash even there, so none is left."""
+    plain = "".join(char if char.isprintable() or char == "\n" else " " for char in text.replace("\\", "/"))
+    lines = (line for paragraph in plain.split("\n\n") for line in textwrap.wrap(paragraph, 116))
+    return "\n".join(f"{mark} {line}" for line in lines)
 
 
 def _constructed(value: object) -> str:
@@ -67,5 +78,5 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {"c_string": _c_string, "c_float": _c_float, "python": ascii, "wrapped": _wrapped}
-    environment.filters["constructed"] = _constructed
+    environment.filters |= {"constructed": _constructed, "comment": _comment, "figure": "{:.5g}".format}
     return environment

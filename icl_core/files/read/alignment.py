@@ -16,6 +16,7 @@ from icl_core.files.read.time_columns import differ_in_rate, own_times, unnamed_
 from icl_core.files.read.timeline import Timeline, scaled
 from icl_core.signals import Array, units
 from icl_core.signals.arrays import typical_period_s
+from icl_core.signals.mechanical import LINEAR_NOTE, TORQUE_CONSTANT_NOTE
 
 SAME_FRAMES_SHARE = 0.9  # of the motion's stamps: if they are the current's updates too, holding changes nothing
 SHARED_SHARE = 0.5  # of the shorter signal's time: clocks that overlap less did not start together
@@ -47,6 +48,13 @@ class AlignedSignals:
     def effort_unit(self) -> str:
         unit = self._options.current_unit or ""
         return "A" if units.is_unit(unit, "current") else unit
+
+    @property
+    def mechanical_notes(self) -> dict[str, float]:
+        options = self._options
+        lead_m = options.lead_m if units.is_linear(options.velocity_unit or "") else None
+        notes = {LINEAR_NOTE: lead_m, TORQUE_CONSTANT_NOTE: options.torque_constant_nm_a}
+        return {key: note for key, note in notes.items() if note}
 
     def optional(self, role: Role, quantity: units.Quantity, own_name: str) -> Array | None:
         """A further column: ours by name, or another logger's where nothing about it is in doubt."""

@@ -36,6 +36,9 @@ def settle(log: Log, options: ImportOptions, kind: Kind = "capture") -> tuple[Im
         if kind != "profile":
             currents = candidates(log, "current") or candidates(log, "effort")
             form.fill("current", "current_column", "current_unit", currents)
+    # An effort that is not a current never reaches a drive, so a linear log of one needs no lead.
+    if kind == "capture" and not units.is_unit(form.answers.get("current_unit", "A"), "current"):
+        form.questions = [question for question in form.questions if question.option != "lead_m"]
     return replace(options, **form.answers), tuple(form.questions)
 
 

@@ -16,6 +16,8 @@ from icl_core.files.read.log import read_log
 from icl_core.files.reading import PathLike, naming
 from icl_core.identification.current_sign import lost_sign
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
+from icl_core.signals.mechanical import NO_LEAD_M
+from icl_core.signals.units import is_linear
 
 __all__ = ["capture_from", "load_capture", "load_profile", "load_table", "profile_from", "settle", "table_from"]
 
@@ -50,6 +52,7 @@ def capture_from(log: Log, options: ImportOptions, notify: Notify) -> Capture:
             signals.optional("feedforward", "current", "feedforward_a"),
         )
         keywords = _keywords(log, signals, Capture)
+        keywords["notes"] |= signals.mechanical_notes
         if told := [*log.notices, *notices, *[FLIPPED] * options.flip_current]:
             keywords["notes"][IMPORT_NOTICE] = " ".join(told)
         capture = Capture(signals.time_s, signals.velocity_rad_s, signals.iq_a, *further, **keywords)
@@ -103,6 +106,8 @@ def _aligned(
     options, questions = settle(log, options, kind)
     if questions:
         raise Unsettled(log.name, questions)
+    if options.lead_m is None and is_linear(options.velocity_unit or ""):
+        options = replace(options, lead_m=NO_LEAD_M)
     notices: dict[str, None] = {}
     with naming(log.name, CaptureError if kind == "capture" else None):
         yield AlignedSignals(log, options, kind, lambda notice: notices.setdefault(notice)), notices
