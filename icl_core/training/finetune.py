@@ -4,6 +4,7 @@ import copy
 import statistics
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -12,21 +13,22 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from icl_core.identification.machine import Machine
-from icl_core.identification.physics import fit_physics
 from icl_core.identification.prompt import Prompt
 from icl_core.jobs import SILENT, Job
 from icl_core.model.codec import HOP
 from icl_core.model.motor.direct import EFFORT_GAIN, DirectPath, direct_move, on_grid, speed_signal
 from icl_core.model.motor.evidence import Evidence, Reading, stack
 from icl_core.model.motor.network import MotorModel
-from icl_core.model.motor.predictor import read_machine
-from icl_core.signals import FeedforwardTable, Profile
+from icl_core.model.motor.predictor import believed_machine
+from icl_core.signals import Array, FeedforwardTable, Profile
 from icl_core.training.motor.labels import bending, mean_square_error, slope_rows
 from icl_core.training.targets import Lesson
 from icl_core.training.trainer import Schedule, fit
 
 STAGE = "Finetuning"
 FLOOR = 1e-7  # added to a mean square error, so that a run which is already tracked does not rule the loss
+LINEAR_EPOCHS = 5  # for how long one set of slopes serves
+OWN_EFFECT_COST = 0.01
 SHIFTS, SHIFTS_PER_STEP = 16, 6
 
 Error = Callable[[], Tensor]  # a lesson's mean square speed error under the model as it now is
@@ -38,23 +40,24 @@ class Layer(NamedTuple):
 
 
 LAYERS = {
-    "icl": Layer("head.finish.scatter", 1.2e-3),
+    "icl": Layer("head.finish.scatter", 4e-3),
     "icl-direct": Layer("backbone.prediction.layers.0", 7e-4),
 }
 
 
-def tracking_error(model: MotorModel, lessons: Sequence[Lesson], method: str) -> float:
-    """The estimated RMS tracking error as a share of the prompt's speed: a geometric mean over the lessons."""
+def tracking_errors(model: MotorModel, lessons: Sequence[Lesson], method: str) -> Array:
+    """Each lesson's estimated RMS tracking error, as a share of its prompt's speed."""
 
     @cache
-    def tables(prompt: Prompt) -> Callable[[Profile], FeedforwardTable]:
-        return (read_machine(model, prompt) if method == "icl" else DirectPath.of(model.backbone, prompt)).table
+    def tables(prompt: Prompt, reading: Reading) -> Callable[[Profile], FeedforwardTable]:
+        return (believed_machine(model, reading) if method == "icl" else DirectPath.of(model.backbone, prompt)).table
 
     def error(lesson: Lesson) -> float:
-        iq_a = torch.tensor(tables(lesson.prompt)(lesson.table).iq_a)
-        return float(lesson.error_with(iq_a).square().mean().add(FLOOR).sqrt())
+        iq_a = torch.tensor(tables(lesson.prompt, lesson.reading)(lesson.table).iq_a)
+        unseen = lesson.unseen_rad_s / lesson.prompt.speed_rad_s
+        return float(lesson.error_with(iq_a).square().mean().add(unseen**2 + FLOOR).sqrt())
 
-    return statistics.geometric_mean(map(error, lessons))
+    return np.array([error(lesson) for lesson in lessons])
 
 
 def finetune_layer(
@@ -95,25 +98,36 @@ def _head_errors(model: MotorModel) -> Callable[[Lesson], Error]:
     """A table is nearly linear in the head's change, so each lesson comes down to one small matrix."""
 
     @cache
-    def read(prompt: Prompt) -> tuple[Machine, Evidence, Tensor]:
-        reading = Reading.of(prompt, fit_physics(prompt, check=False).delay_s)
-        z = DirectPath.of(model.backbone, prompt).z
-        return reading.found.machine(reading.found.best), stack([reading.evidence()]), z
+    def read(reading: Reading) -> tuple[Evidence, Tensor, Tensor]:
+        evidence, z = stack([reading.evidence()]), DirectPath.of(model.backbone, reading.found.problem.prompt).z
+        return evidence, z, model.head(evidence, z).change.detach()
 
     def prepare(lesson: Lesson) -> Error:
-        machine, evidence, z = read(lesson.prompt)
-        tables_a = torch.from_numpy(slope_rows(machine, lesson.table, lesson.table.iq_a).T * lesson.prompt.effort_a)
-        fit_a = torch.tensor(lesson.table.iq_a) - tables_a[-1]
-        columns = torch.cat([lesson.response(tables_a[:-1]), lesson.error_with(fit_a)[None]])
-        gram = (columns @ columns.T / columns.shape[1])[None, None]
+        evidence, z, untuned = read(reading := lesson.reading)
+        uses, around, gram = count(), untuned, torch.empty(0)
 
         def error() -> Tensor:
-            change = model.head(evidence, z).change
-            return mean_square_error(change, gram)[0, 0] * (2 * bending(change)[0]).exp()
+            nonlocal around, gram
+            change, covariance, _ = model.head(evidence, z)
+            if next(uses) % LINEAR_EPOCHS == 0:
+                around = change.detach()
+                gram = _gram(lesson, reading.changed(around[0].numpy(), covariance[0].detach().numpy(), 0.0))
+            # Large changes that cancel each other on these moves would not on others.
+            alone: Tensor = (change - untuned)[0].square() @ gram.diagonal()[:-1]
+            missed = mean_square_error(change - around, gram[None, None])[0, 0]
+            return (missed + OWN_EFFECT_COST * alone) * (2 * bending(change)[0]).exp()
 
         return error
 
     return prepare
+
+
+def _gram(lesson: Lesson, machine: Machine) -> Tensor:
+    """Of the speed that each column's change would add, and then the error that the machine's table leaves."""
+    tables_a = torch.from_numpy(slope_rows(machine, lesson.table, lesson.table.iq_a).T * lesson.prompt.effort_a)
+    own_a = torch.tensor(lesson.table.iq_a) - tables_a[-1]
+    columns = torch.cat([lesson.response(tables_a[:-1]), lesson.error_with(own_a)[None]])
+    return columns @ columns.T / columns.shape[1]
 
 
 def _direct_errors(model: MotorModel) -> Callable[[Lesson], Error]:

@@ -12,6 +12,7 @@ from torch import Tensor
 from icl_core.control.plant import LoopModel
 from icl_core.control.refinement import moving_share
 from icl_core.identification.prompt import Prompt
+from icl_core.model.motor.evidence import Reading
 from icl_core.signals import Array, FeedforwardTable, PiGains
 
 REST_WEIGHT = 0.3  # at a rest, friction takes up most of a wrong current
@@ -21,12 +22,14 @@ REST_WEIGHT = 0.3  # at a rest, friction takes up most of a wrong current
 class Lesson:
     """Speed errors are shares of the prompt's peak speed, so that machines of any size can be mixed."""
 
-    prompt: Prompt  # lessons of one machine share the object
+    prompt: Prompt  # lessons of one machine share this object, and the next
+    reading: Reading
     loop: LoopModel
     gains: PiGains
     table: FeedforwardTable
     error_rad_s: Array  # that `table` leaves, at each row
     scored: slice  # the rows that count
+    unseen_rad_s: float = 0.0  # the RMS of a further error, which a bare log cannot show and no table mends
 
     def error_with(self, iq_a: Tensor) -> Tensor:
         """(..., rows) -> (..., scored rows): the tracking error that these currents leave in place of the table's."""

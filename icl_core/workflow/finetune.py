@@ -1,10 +1,11 @@
-"""Finetune on examples, and judge the result on those that were held out."""
+"""Finetune on examples, and judge the result by trials that each hold some of them out."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import geometric_mean
 
 from icl_core.errors import InputError
 from icl_core.jobs import SILENT, Job
@@ -12,7 +13,7 @@ from icl_core.library import finetune_record
 from icl_core.model.checkpoint import bundled_weights, save_checkpoint
 from icl_core.model.motor.network import FINETUNE_KIND, MOTOR_KIND, MotorModel, finetune_config, load_motor_model
 from icl_core.model.threads import one_thread
-from icl_core.training.finetune import LAYERS, finetune_layer, tracking_error
+from icl_core.training.finetune import LAYERS, finetune_layer, tracking_errors
 from icl_core.training.targets import Lesson
 from icl_core.workflow.examples import Example
 from icl_core.workflow.finetune_sources import copy_examples
@@ -21,9 +22,11 @@ from icl_core.workflow.preconditions import machine_of
 
 EPOCHS = 20
 MOST_EPOCHS = 1000
-HELD_OUT_SHARE = 0.2
+HELD_OUT_SHARE = 0.2  # of a single example
+DEFAULT_METHOD = "icl"
 CLEARLY_LOWER = 0.97  # of the error before
 NO_HARM = 1.03  # the default method may not pay more than this for a finetune of the other
+MUCH_WORSE = 1.25  # no single example may pay this much
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +35,12 @@ class Finetuning:
     base_hash: str
     method: str
     losses: tuple[float, ...]  # of each epoch
-    taught: tuple[Example, ...]  # the held-out ones too
+    taught: tuple[Example, ...]
     held_out: tuple[Lesson, ...]
     before: float  # the estimated RMS tracking error on the held-out examples, as a share of the chirp's peak speed
     after: float
     better: bool
+    objection: str | None  # why a lower error would not be enough
 
     @property
     def examples(self) -> int:
@@ -44,12 +48,14 @@ class Finetuning:
 
     @property
     def sentence(self) -> str:
-        held_out = f"{len(self.held_out)} of {self.examples} examples" if self.examples > 1 else "the end of the run"
+        held_out = (
+            f"{self.examples} examples, held out in turn" if self.examples > 1 else "the end of the run, held out"
+        )
         change = f"from {self.before:.2%} to {self.after:.2%} of the peak speed"
         verdict = "better" if self.better else "not better"
-        if not self.better and self.after < CLEARLY_LOWER * self.before:
-            verdict = f"better for {self.method}, but worse for icl"
-        return f"On {held_out}, held out, the estimated tracking error went {change}: {verdict}."
+        if self.objection and self.after < CLEARLY_LOWER * self.before:
+            verdict = f"lower, but {self.objection}"
+        return f"On {held_out}, the estimated tracking error went {change}: {verdict}."
 
     def as_json(self) -> dict[str, object]:
         names = ("method", "base_hash", "examples", "before", "after", "better", "losses")
@@ -59,8 +65,9 @@ class Finetuning:
         """On the held-out examples."""
         if other.content_hash == self.base_hash:
             return self.better
-        is_lower = self.after < tracking_error(other, self.held_out, self.method)
-        return is_lower and _does_no_harm(self.model, other, self.held_out)
+        ours, theirs = (tracking_errors(each, self.held_out, DEFAULT_METHOD) for each in (self.model, other))
+        is_lower = self.after < geometric_mean(tracking_errors(other, self.held_out, self.method))
+        return is_lower and geometric_mean(ours / theirs) < NO_HARM
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write it whole or not at all. Returns the copy of its examples beside it, from which it can be rebuilt.
@@ -90,7 +97,7 @@ class Finetuning:
 def finetune(
     examples: Sequence[Example],
     *,
-    method: str = "icl",
+    method: str = DEFAULT_METHOD,
     epochs: int = EPOCHS,
     base: MotorModel | str | os.PathLike[str] | None = None,
     job: Job = SILENT,
@@ -103,24 +110,43 @@ def finetune(
     if not examples:
         raise InputError("There is no example to finetune on. Collect some first.")
     base = base if isinstance(base, MotorModel) else load_motor_model(base)
-    training, held_out = _split(lessons_from(examples, base, job))
-    model, losses = finetune_layer(base, training, method, LAYERS[method], epochs, job)
+    lessons = lessons_from(examples, base, job)
+    model, losses = finetune_layer(base, lessons, method, LAYERS[method], epochs, job)
     model.content_hash = f"unsaved finetune of {base.content_hash}"
 
-    job.report("Checking on the held-out examples")
-    before, after = (tracking_error(each, held_out, method) for each in (base, model))
-    better = after < CLEARLY_LOWER * before and (method == "icl" or _does_no_harm(model, base, held_out))
-    return Finetuning(model, base.content_hash, method, tuple(losses), tuple(examples), held_out, before, after, better)
+    job.report("Checking on held-out examples")
+    held_out: list[Lesson] = []
+    errors: dict[str, list[float]] = {method: [], DEFAULT_METHOD: []}
+    for training, unseen in _folds(lessons):
+        trial, _ = finetune_layer(base, training, method, LAYERS[method], epochs, Job(cancel=job.cancel))
+        held_out += unseen
+        for each, found in errors.items():
+            found.extend(tracking_errors(trial, unseen, each))
+    ratios = {each: found / tracking_errors(base, held_out, each) for each, found in errors.items()}
+    after, ratio = geometric_mean(errors[method]), geometric_mean(ratios[method])
+    if ratios[method].max() > MUCH_WORSE:
+        objection = "much worse on one"
+    else:
+        objection = f"worse for {DEFAULT_METHOD}" if geometric_mean(ratios[DEFAULT_METHOD]) > NO_HARM else None
+    return Finetuning(
+        model,
+        base.content_hash,
+        method,
+        tuple(losses),
+        tuple(examples),
+        tuple(held_out),
+        before=after / ratio,
+        after=after,
+        better=ratio < CLEARLY_LOWER and not objection,
+        objection=objection,
+    )
 
 
-def _split(lessons: list[Lesson]) -> tuple[tuple[Lesson, ...], tuple[Lesson, ...]]:
-    """Hold out every fifth example, and of a single one its last fifth."""
+def _folds(lessons: list[Lesson]) -> list[tuple[list[Lesson], list[Lesson]]]:
+    """What each trial learns from, and is judged on. One move says little, so every example gets its turn."""
     if len(lessons) == 1:
         first, last = lessons[0].split(1 - HELD_OUT_SHARE)
-        return (first,), (last,)
-    held_out = lessons[1 :: round(1 / HELD_OUT_SHARE)]
-    return tuple(lesson for lesson in lessons if lesson not in held_out), tuple(held_out)
-
-
-def _does_no_harm(model: MotorModel, other: MotorModel, lessons: Sequence[Lesson]) -> bool:
-    return tracking_error(model, lessons, "icl") < NO_HARM * tracking_error(other, lessons, "icl")
+        return [([first], [last])]
+    # The kinds of move take turns, so simply alternating would keep some kinds out of each half.
+    halves = [[lesson for n, lesson in enumerate(lessons) if n.bit_count() % 2 == half] for half in (0, 1)]
+    return [(halves[0], halves[1]), (halves[1], halves[0])]

@@ -15,6 +15,7 @@ from icl_core.identification.preparation import MIN_SAMPLES
 from icl_core.jobs import SILENT, Job
 from icl_core.model.motor.network import MotorModel
 from icl_core.signals import Array, Capture, FeedforwardTable, PiGains, Profile
+from icl_core.signals.spectrum import noise_level
 from icl_core.training.targets import Lesson
 from icl_core.workflow.examples import Example
 from icl_core.workflow.predict import Identification, identify
@@ -64,7 +65,9 @@ def _lesson(run: Capture, known: Identification) -> Lesson:
     if run.target_velocity_rad_s is None or run.feedforward_a is None or run.gains is None:
         gains = known.captures[0].gains
         gains = gains if gains and gains.kp_a_s_rad > 0 else _untuned_gains(loop)
-        return Lesson(known.prompt, loop, gains, _as_measured(run, time_s, known), np.zeros(rows), slice(rows))
+        # A run with its target shows the sensor's noise as error. Without that, a trifle would look like a large gain.
+        table, noise_rad_s = _as_measured(run, time_s, known), noise_level(known.captures[0].velocity_rad_s)
+        return Lesson(known.prompt, known.reading, loop, gains, table, np.zeros(rows), slice(rows), noise_rad_s)
 
     columns = run.target_velocity_rad_s, run.feedforward_a, tracking_error(run)
     target, played_a, error = (np.interp(time_s, run.time_s, column) for column in columns)
@@ -73,7 +76,7 @@ def _lesson(run: Capture, known: Identification) -> Lesson:
     # model's own table, on the identified machine. For a run that played that table, this changes nothing.
     own = known.table(played)
     was, would_be = (quiet_run(known, table, run.gains).velocity_rad_s for table in (played, own))
-    return Lesson(known.prompt, loop, run.gains, own, error + was - would_be, slice(rows))
+    return Lesson(known.prompt, known.reading, loop, run.gains, own, error + was - would_be, slice(rows))
 
 
 def _untuned_gains(loop: LoopModel) -> PiGains:

@@ -14,8 +14,9 @@ from icl_core.library import models
 from icl_core.model.checkpoint import bundled_weights
 from icl_core.model.motor.network import load_motor_model
 from icl_core.signals import Capture, Limits
-from icl_core.sim.family import FIRST_DEVELOPMENT_SEED, held_out_case
+from icl_core.sim.family import FIRST_DEVELOPMENT_SEED, benchmark_case, held_out_case
 from icl_core.training.finetune import LAYERS
+from icl_core.training.motor.labels import slope_rows
 from icl_core.workflow.examples import (
     EXAMPLES,
     Example,
@@ -27,6 +28,7 @@ from icl_core.workflow.examples import (
     save_example,
 )
 from icl_core.workflow.finetune import finetune
+from icl_core.workflow.finetune_targets import lessons_from
 from icl_core.workflow.predict import identify
 from icl_core.workflow.saved_models import keep
 from icl_core.workflow.tune import design_pi
@@ -73,6 +75,7 @@ def test_tracking_improves_on_new_moves(method):
     assert np.prod(gains) ** (1 / 3) > 1.02
 
 
+@pytest.mark.filterwarnings("ignore:The capture does not say which machine")
 def test_a_better_model_is_adopted_and_going_back_is_one_step(tuned, unfamiliar, move):
     assert keep(tuned, "my rig")
     (saved,) = models.list_models()
@@ -125,6 +128,25 @@ def test_bare_logs_with_nothing_new_are_not_called_better(player, case, known):
     examples = play_examples(player, known, 4, gains=design_pi(case.capture).gains, method="physics")
     result = finetune([replace(example, run=bare(example.run)) for example in examples])
     assert not result.better
+    assert gain(result.model, {SEED: case}, "icl") > 0.9
+
+
+@pytest.mark.parametrize("seed", range(SEED + 500, SEED + 503))
+def test_finetuning_does_no_harm(seed):
+    """On any rig, whether or not it has something to learn. The seeds were drawn before they were first run."""
+    case = benchmark_case(seed)
+    result = finetune(examples_of(case, seed, 4))
+    assert gain(result.model, {seed: case}, "icl") > (0.97 if result.better else 0.9)
+
+
+def test_a_lesson_eases_the_resting_current_as_a_prediction_does(examples):
+    (lesson,) = lessons_from(examples[:1], load_motor_model())
+    machine, table_a = identify(examples[0].prompt).learned, lesson.table.iq_a
+    move = machine.fine_move(lesson.table)
+    uneased_a = machine.rendered(machine.effort(machine.motion(lesson.table, move), ease=False), move)
+    assert np.abs(uneased_a * lesson.prompt.effort_a - table_a).max() > 0.02 * np.ptp(table_a)
+    missed_a = slope_rows(machine, lesson.table, table_a)[:, -1] * lesson.prompt.effort_a
+    np.testing.assert_allclose(missed_a, 0, atol=1e-6 * np.ptp(table_a))
 
 
 def test_cancelling_leaves_the_saved_models_intact(tuned, examples, home):

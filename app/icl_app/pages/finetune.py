@@ -114,7 +114,7 @@ class FinetunePage(PlayingPage):
         hint = f"The motor will play {self.count.value()} varied moves, inside the limits."
         collect = Action("Collect examples", self.collect, self.bench.why_not_play() or unnamed, hint)
         too_few = None if len(self.chosen) >= FEWEST_EXAMPLES else f"Tick at least {FEWEST_EXAMPLES} examples."
-        hint = "Some examples are held out, and the result is adopted only if it does better on them."
+        hint = "The examples are held out in turn, and the result is adopted only if it does better on them."
         finetune = Action("Finetune", self.finetune, too_few or unnamed, hint)
         return [collect, finetune] if len(self._names) < FEWEST_EXAMPLES else [finetune, collect]
 
