@@ -26,7 +26,7 @@ METHODS = {
     "pi-tuned": "The PI alone, with gains tuned from the capture. They are tried with care first.",
     "physics": "Feedforward from fitted inertia, viscous and Coulomb friction, offset and delay.",
     "icl": "Feedforward from the in-context model.",
-    "icl-direct": "The paper's direct path, without the solve head.",
+    "icl-direct": "The paper's network alone, with no fitted machine model.",
     "filter": "The model as the exported firmware filter, which needs no knowledge of the whole move.",
     "refined": "The table from the Refine page.",
 }

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     "--method",
     type=click.Choice(["icl", "icl-direct", "physics"]),
     default="icl",
-    help="The model (default), the model without its solve head, or a fit of inertia and friction.",
+    help="The model (default), the paper's network alone, or a fit of inertia and friction.",
 )
 @model_option
 @rate_option

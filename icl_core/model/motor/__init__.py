@@ -1,1 +1,1 @@
-"""The model adapted to motors: features of the velocity, and the solve head that weighs them."""
+"""The model adapted to motors: the direct path, and the head that decides what to believe of a fit."""
