@@ -16,7 +16,7 @@ def small_shards(monkeypatch):
 
 
 def test_workers_make_the_examples_that_this_process_would(tmp_path):
-    make = partial(head_example, load_motor_model().backbone)
+    make = partial(head_example, load_motor_model().backbone.codec)
     examples = cache.cached(make, 3, tmp_path, SILENT)
     assert len(examples) == 3
     torch.testing.assert_close(examples[2]["physics"], make(2)["physics"])

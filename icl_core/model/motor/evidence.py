@@ -28,6 +28,8 @@ WAVE_SPREAD = 0.5  # of a kind of wave's size, around what the fit found
 UNITS = np.append(
     Parameters(*SPREAD)._replace(inertia=1.0, viscous=1.0, offset=1.0, spring=0.3), np.ones(len(WAVE_KINDS))
 )
+MIRROR = torch.ones(len(UNITS))  # what swapping the directions does to each column
+MIRROR[[AT.asymmetry, AT.offset, AT.viscous_asymmetry, AT.load_gravity]] = -1
 
 
 class CellTraits(NamedTuple):
@@ -73,6 +75,11 @@ class Evidence(NamedTuple):
     room: Tensor  # (2, K) the changes at which a parameter meets its bounds
     traits: Tensor  # (Traits,)
     unexplained: Tensor  # () the residual's variance
+
+    def mirrored(self) -> "Evidence":
+        """Of one prompt, with both directions swapped."""
+        room = torch.where(MIRROR > 0, self.room, -self.room.flip(0))
+        return self._replace(cells=self.cells * MIRROR, anchor=self.anchor * MIRROR, room=room)
 
 
 def stack(items: Sequence[Evidence]) -> Evidence:

@@ -10,11 +10,10 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from icl_core.identification.parameters import AT
 from icl_core.jobs import Job
 from icl_core.model.backbone import BACKBONE_KIND, Backbone, BackboneConfig
 from icl_core.model.checkpoint import load_checkpoint
-from icl_core.model.motor.evidence import Evidence, stack
+from icl_core.model.motor.evidence import MIRROR, Evidence, stack
 from icl_core.model.motor.head import HeadConfig, SolveHead
 from icl_core.model.motor.network import MOTOR_KIND, MotorConfig, MotorModel
 from icl_core.training import ranks
@@ -27,13 +26,14 @@ from icl_core.training.trainer import Schedule, fit
 WORSE_PENALTY = 1.5  # on top of the log error, as a move nears the physics baseline's error or passes it
 CURRENT_WEIGHT = 0.15  # keeps the table free of ripple that the loop would not notice
 SECOND_LOG_WEIGHT = 1.5
+DEPARTURE_COST = 0.15
 FLOORS = (1e-9, 1e-9, 1e-9, 1e-3, 1e-4)  # of each score; a mean square error below it is not worth chasing
 WIDE_BLUR, NARROW_BLUR = 0.4, 0.15  # noise on the prompt's traits and on z, in their own spreads
 CELL_BLUR = 0.15  # and on the log of each cell's weight
 
 
 class HeadStage(StageConfig):
-    schedule: Schedule = Schedule(steps=12_000, batch=32, learning_rate=4e-3, weight_decay=0.1, optimiser="muon")
+    schedule: Schedule = Schedule(steps=6000, batch=32, learning_rate=4e-3, weight_decay=0.2, optimiser="muon")
     backbone: Path = Path("runs/motor-direct/motor-direct.safetensors")
     head: HeadConfig = HeadConfig()
     rigs: PositiveInt = 20_000
@@ -70,6 +70,11 @@ def _score(head: SolveHead, examples: Sequence[_Example]) -> tuple[Tensor, Tenso
     log_ratio = ((errors + floors) / (labels.physics + floors)).log() / 2
     cost = log_ratio + WORSE_PENALTY * torch.nn.functional.softplus(log_ratio + 0.05, beta=8)
     loss = cost[:, MOVES].mean(dim=1) + CURRENT_WEIGHT * log_ratio[:, CURRENT] + SECOND_LOG_WEIGHT * cost[:, SECOND_LOG]
+    # On a real log the fit is the better guide, so departing from it has a price where the logs are like real ones.
+    moved = (evidence.cells @ posterior.change.float()[..., None]).square().sum(dim=(1, 2))
+    loss = (
+        loss + DEPARTURE_COST * (1 - labels.narrow) * (moved / (evidence.errors.square().sum(dim=1) + 1e-9) * 5).log1p()
+    )
 
     # The band is fitted to the errors as they are, on a second log where there is one. It does not bend the prediction.
     rows, shown = torch.arange(len(errors)), torch.where(labels.narrow > 0, CURRENT, SECOND_LOG)
@@ -87,15 +92,8 @@ def _embedded(backbone: Backbone, example: dict[str, Tensor]) -> _Example:
 def _mirrored(example: _Example) -> _Example:
     """The same rig with both directions swapped, which doubles their number."""
     evidence, labels, z = example
-    signs, odd = torch.ones(len(evidence.anchor) + 1), [AT.asymmetry, AT.offset, AT.viscous_asymmetry, AT.load_gravity]
-    signs[odd] = -1
-    room = evidence.room.clone()
-    room[:, odd] = -room[:, odd].flip(0)
-    return _Example(
-        evidence._replace(cells=evidence.cells * signs[:-1], anchor=evidence.anchor * signs[:-1], room=room),
-        labels._replace(grams=labels.grams * signs * signs[:, None]),
-        z.flip(0),
-    )
+    signs = torch.cat([MIRROR, torch.ones(1)])
+    return _Example(evidence.mirrored(), labels._replace(grams=labels.grams * signs * signs[:, None]), z.flip(0))
 
 
 def train_head(config: HeadStage, run_dir: Path, job: Job) -> Trained:
