@@ -24,7 +24,7 @@ from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.resample import FineMove
 
 REACH = 2.0  # in excited bands; a coupling above it shows only as give, and in the harmonics of friction
-NOTABLE_SPRING = 0.2  # over the travel, in spreads of the effort
+NOTABLE_SPRING, NOTABLE_WAVES = 0.2, 0.1  # over the travel and in amplitude, in spreads of the effort
 STEADY_STEP = 1e4
 BLOCK_STEPS = 16_384  # a long move is worked through in blocks, so that its slopes take little memory
 WAVE_KINDS = ("slow waves", "periodic waves", "inertia waves")
@@ -139,7 +139,8 @@ class Machine:
 
     @property
     def depends_on_position(self) -> bool:
-        return bool(self.waves) or self.is_bound_to_travel
+        """Whether enough of the effort does that its average is a poor stand-in."""
+        return bool(np.linalg.norm(amplitudes(self.waves)) > NOTABLE_WAVES) or self.is_bound_to_travel
 
     @property
     def is_bound_to_travel(self) -> bool:

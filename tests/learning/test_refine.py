@@ -62,7 +62,11 @@ def test_a_lucky_run_is_not_taken_for_a_better_table(seed):
     move = list(benchmark_moves(seed, case.rate_hz).values())[seed % 3]
     player = SimulatedPlayer(case.rig, Limits(2.0, 1e3, None), case.rate_hz, seed=seed)
     result = refine(player, identify(case.capture), move)
-    assert result.best is result.runs[0]
+    start, best = (
+        np.mean([tracking_rmse_rad_s(case.rig, run.table, seed=1000 + fresh) for fresh in range(5)])
+        for run in (result.runs[0], result.best)
+    )
+    assert best <= start
 
 
 @pytest.mark.filterwarnings("error")

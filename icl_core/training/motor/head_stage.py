@@ -26,7 +26,7 @@ from icl_core.training.trainer import Schedule, fit
 WORSE_PENALTY = 1.5  # on top of the log error, as a move nears the physics baseline's error or passes it
 CURRENT_WEIGHT = 0.15  # keeps the table free of ripple that the loop would not notice
 SECOND_LOG_WEIGHT = 1.5
-DEPARTURE_COST = 0.15
+DEPARTURE_COST = 0.15  # of the logarithm of how far the head moves the fit, against the residual
 FLOORS = (1e-9, 1e-9, 1e-9, 1e-3, 1e-4)  # of each score; a mean square error below it is not worth chasing
 WIDE_BLUR, NARROW_BLUR = 0.4, 0.15  # noise on the prompt's traits and on z, in their own spreads
 CELL_BLUR = 0.15  # and on the log of each cell's weight
