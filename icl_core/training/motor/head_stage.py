@@ -36,8 +36,8 @@ class HeadStage(StageConfig):
     schedule: Schedule = Schedule(steps=6000, batch=32, learning_rate=4e-3, weight_decay=0.2, optimiser="muon")
     backbone: Path = Path("runs/motor-direct/motor-direct.safetensors")
     head: HeadConfig = HeadConfig()
-    rigs: PositiveInt = 20_000
-    validation_rigs: PositiveInt = 600
+    rigs: PositiveInt = 10_700
+    validation_rigs: PositiveInt = 400
     cache: Path = Path("runs/cache")
 
 
