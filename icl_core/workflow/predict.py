@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
 from icl_core.errors import CaptureError, InputError
@@ -110,9 +110,10 @@ class Identification:
     @cached_property
     def validation(self) -> "Validation":
         from icl_core.identification.validation import validate
-        from icl_core.model.motor.predictor import read_machine
+        from icl_core.model.motor.evidence import Reading
+        from icl_core.model.motor.predictor import believed_machine
 
-        return validate(self.captures, self.prompt, partial(read_machine, self.model))
+        return validate(self.captures, self.prompt, lambda found: believed_machine(self.model, Reading(found)))
 
     def uncovered(self, profile: Profile) -> list[Uncovered]:
         """Where the move leaves what the captures covered."""

@@ -3,8 +3,6 @@
 import torch
 
 from icl_core.identification.machine import Machine
-from icl_core.identification.physics import fit_physics
-from icl_core.identification.prompt import Prompt
 from icl_core.model.motor.direct import DirectPath
 from icl_core.model.motor.evidence import Reading, stack
 from icl_core.model.motor.network import MotorModel
@@ -17,8 +15,3 @@ def believed_machine(model: MotorModel, reading: Reading) -> Machine:
     z = DirectPath.of(model.backbone, reading.found.problem.prompt).z
     change, covariance, floor = (batch[0].numpy() for batch in model.head(stack([reading.evidence()]), z))
     return reading.changed(change, covariance, float(floor))
-
-
-def read_machine(model: MotorModel, prompt: Prompt) -> Machine:
-    """Without the checks of a user's capture, so that it serves for a part of one too."""
-    return believed_machine(model, Reading.of(prompt, fit_physics(prompt, check=False).delay_s))
