@@ -78,6 +78,7 @@ class Problem:
         self.plain = prompt.spectrum(self.motion.plain_terms)
         self._efforts: dict[tuple[float, float], Array] = {}
         self._boosts: dict[tuple[float, float], Array] = {}
+        self.has_inertia = True
         self.terms = np.column_stack([self.plain, np.zeros(len(self.plain))])
         self.boosted = np.ones((len(self.plain), 1))
         self.weigh(3 * self.clear / np.hypot(1, prompt.frequency / prompt.excited))
@@ -86,7 +87,8 @@ class Problem:
         self.weights, self.linear = weights[:, None], self.terms.copy()
         self.linear[:, :_LINEAR_COUNT] *= self.boosted  # waves follow the position, which no filter has smoothed
         self.weighted_linear = linear = self.weights * self.linear
-        self.linear_spread = _LINEAR_SPREADS[: linear.shape[1]]
+        self.linear_spread = _LINEAR_SPREADS[: linear.shape[1]].copy()
+        self.linear_spread[0] *= 1.0 if self.has_inertia else 1e-12
         self.solver = np.linalg.inv(linear.T @ linear + np.diag(self.linear_spread**-2.0)) @ linear.T
 
     def adopt(self, fit: Fit) -> None:

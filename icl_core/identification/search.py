@@ -59,7 +59,11 @@ def search(prompt: Prompt, delay_s: float) -> Found:
     if coupled.surprise < rigid.surprise - _margin(problem, coupled) / 2:
         coupled = _with_best_gap(problem, problem.polish(coupled, 4))
     if coupled.surprise > rigid.surprise - _margin(problem, coupled):
-        return Found(problem, problem.polish(rigid, 5), coupled)
+        rigid = problem.polish(rigid, 5)
+        if rigid.parameters.inertia < 0:  # the other terms lean on it, so it cannot just be cut off
+            problem.has_inertia = False
+            rigid = problem.polish(rigid, 5)
+        return Found(problem, rigid, coupled)
     coupled = find_waves(problem, coupled)  # the resonance hid some, and may have passed for others
     problem.adopt(coupled)
     return Found(problem, problem.polish(coupled, 5), rigid)

@@ -17,6 +17,7 @@ from icl_core.signals.spectrum import Complex
 ROUNDS = 6
 PEAKS = 3  # tried in a round
 SLOW_PERIODS = (0.5, 0.9, 1.4)  # in the travel; the spring hides these from the periodogram
+SLOW_RATIOS = np.geomspace(0.72, 1.39, 13).tolist()  # to the first of those that passes
 SETTLED_PERIODS = 1.8
 MOST_PERIODS = 4000
 SLOW_SPEED = 0.15  # the quantile of the speeds at which the finest wave must still be in view
@@ -81,7 +82,9 @@ class _Pursuit:
             # One that is far behind the best may be its echo, and waits for the next round.
             if trial.merit < max(1.0, trials[0].merit / 4) or len(self.waves) == MOST_WAVES:
                 break
-            (trial,) = self._tried([self._sharpened(trial.wave) if trial.wave.periodic else trial.wave])
+            (trial,) = self._tried(
+                [self._sharpened(trial.wave) if trial.wave.periodic else self._best_slow(trial.wave)]
+            )
             if trial.merit > 1:
                 self.waves.append(trial.wave)
                 self.basis = np.hstack([self.basis, (own := np.linalg.qr(trial.pair)[0])])
@@ -121,6 +124,11 @@ class _Pursuit:
     def _slow(self, order: float) -> Wave:
         phase = order * self.prompt.position[self.prompt.valid_steps][::STEPS_PER_ROW]
         return Wave(order, False, False, means=(float(np.sin(phase).mean()), float(np.cos(phase).mean())))
+
+    def _best_slow(self, wave: Wave) -> Wave:
+        """A swinging arm's gravity nearly cancels its inertia, so an order that is a little off spoils both."""
+        waves = [self._slow(wave.order * ratio)._replace(in_inertia=wave.in_inertia) for ratio in SLOW_RATIOS]
+        return max(self._tried(waves), key=lambda trial: trial.merit).wave
 
     def _tried(self, waves: list[Wave]) -> list[_Trial]:
         steps, energy = self.motion.wave_terms(waves), float(self.left @ self.left) + 1e-12

@@ -23,6 +23,7 @@ VERSION = 2  # of what the head is told; weights that were trained on another ca
 USUAL_CELLS = 512  # more cells add precision but no confidence: by then model error outweighs noise
 BLOCKS = 8  # stretches of the prompt, whose agreement shows how far a term can be believed
 SLOW = 0.05  # of the peak speed
+MOST_INERTIA_CUT = 0.999
 WAVE_SPREAD = 0.5  # of a kind of wave's size, around what the fit found
 # What a change of 1 means for each column. The linear parameters' priors are too wide to serve.
 UNITS = np.append(
@@ -127,6 +128,7 @@ class Reading:
         room[:, LINEAR.stop :] = [[-1.0], [0.5]]
         is_free = np.abs(slopes).max(axis=0) > 0
         is_free[SEARCHED] &= np.abs(room[:, SEARCHED]).min(axis=0) > 0
+        is_free[AT.inertia] &= problem.has_inertia
         is_free[AT.load_gravity] &= is_free[AT.backlash]
         arrays = (
             slopes * weights[:, None] * is_free,
@@ -144,7 +146,9 @@ class Reading:
     def changed(self, change: Array, covariance: Array, floor: float) -> Machine:
         """The machine whose parameters carry the head's change."""
         fit = self.found.best
-        values, sizes = np.split(change * UNITS, [LINEAR.stop])
+        # A change that is cut off at no inertia has lost what balanced the rest of it, so the fit stands.
+        is_cut_off = change[AT.inertia] * UNITS[AT.inertia] < -MOST_INERTIA_CUT * abs(fit.parameters.inertia)
+        values, sizes = np.split(change * UNITS * (not is_cut_off), [LINEAR.stop])
         waves = with_amplitudes(fit.waves, amplitudes(fit.waves) * (1 + wave_kinds(fit.waves) @ sizes))
         values = np.clip(fit.values + values, LOWEST, prior(fit, self.found.problem.prompt)[2])
         machine = self.found.machine(replace(fit, values=values, waves=waves))
