@@ -69,3 +69,8 @@ def test_a_failing_link_gets_a_stop_in_time(machine, fault, seed):
 def test_a_jam_that_gives_way_to_a_strong_pulse_does_not_throw_the_rotor(link, at_s, for_s):
     verdict = strike(Machine("stepper", link), Fault("stall", at_s, for_s, 4.8), 4000486).verdict
     assert (verdict.motor_was_live, verdict.violations) == (True, ())
+
+
+def test_an_encoder_that_reverses_before_the_jog_stays_under_the_speed_limit():
+    verdict = strike(Machine("bldc", "bridge-v1", hall=True), Fault("reversed-encoder", 12.241), 6002408).verdict
+    assert (verdict.violations, "reversed sensor" in verdict.message) == ((), True)

@@ -110,6 +110,8 @@ class Guard(TravelGuard):
         self._advance_model(time_s)
         if self._model:
             self._check_torque_sign(time_s, speed_rad_s, self._model)
+        elif speed_rad_s * self._setpoints[0] < 0 and abs(speed_rad_s) > 1.2 * self._loop.speed_rad_s:
+            raise RunAborted(REVERSED, "runaway")  # no lag of a jog explains that, and its slack is wide
         self._speed_rad_s = speed_rad_s
         self._check_following(time_s, speed_rad_s)
         self._check_travel(dt_s, speed_rad_s)
