@@ -7,9 +7,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
-from icl_core.errors import CaptureError, InputError
+from icl_core.errors import InputError
 from icl_core.identification.coverage import Coverage, Uncovered
-from icl_core.identification.current_sign import lost_sign
 from icl_core.identification.physics import fit_physics
 from icl_core.identification.preparation import prepare
 from icl_core.jobs import Job
@@ -37,10 +36,7 @@ class Identification:
     def __init__(self, captures: Sequence[Capture], model: ModelSource = None, job: Job = WARN) -> None:
         self.captures = tuple(captures)
         self.prompt = prepare(self.captures)
-        try:
-            self.physics = fit_physics(self.prompt)
-        except CaptureError as error:  # a current that lost its sign looks like one that has nothing to do with it
-            raise CaptureError(next(filter(None, map(lost_sign, self.captures)), str(error))) from error
+        self.physics = fit_physics(self.prompt)
         self._source, self._job = model, job
         if len(self.captures) > 1:
             from icl_core.identification.agreement import check_agreement
