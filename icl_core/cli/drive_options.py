@@ -18,7 +18,7 @@ from icl_core.jobs import Job
 
 if TYPE_CHECKING:
     from icl_core.drive.tmc9660.setup import Setup
-    from icl_core.signals import Capture, Limits
+    from icl_core.signals import Capture, FeedforwardTable, Limits
     from icl_core.workflow.session import Session
 
 _DRIVE: dict[str, dict[str, Any]] = {
@@ -72,16 +72,20 @@ class DriveOptions:
         return self.port is not None or self.rig is not None
 
     @contextmanager
-    def session(self, job: Job, captures: Sequence["Capture"] = ()) -> Iterator["Session"]:
+    def session(
+        self, job: Job, captures: Sequence["Capture"] = (), table: "FeedforwardTable | None" = None
+    ) -> Iterator["Session"]:
         """Connected and checked; the emulated bldc rig unless a drive is named. A limited axis ends where it began."""
         from icl_core.drive.errors import GainsUnusable
         from icl_core.signals import PiGains
-        from icl_core.workflow.preconditions import why_not_play
+        from icl_core.workflow.preconditions import require_table_fits, why_not_play
 
         gains = PiGains(*_numbers(self.gains)) if self.gains and self.gains != "safe" else None
         with self.connected(job, moves=True) as session:
             if why_not := why_not_play(captures, session):  # before the check moves anything
                 raise InputError(why_not)
+            if table:
+                require_table_fits(table, session)
             report = session.check(job=job)
             session.use_gains(report.safe_gains if self.gains == "safe" else gains)
             try:

@@ -50,7 +50,7 @@ class About(BaseModel):
         """The keyword arguments that put these facts back on a signal."""
         if kind is not Capture:
             return self.model_dump(
-                include={"effort_unit", "method", "model_hash"} if kind is FeedforwardTable else set()
+                include={"effort_unit", "method", "model_hash", "notes"} if kind is FeedforwardTable else set()
             )
         gains = None if self.kp_a_s_rad is None or self.ki_a_rad is None else PiGains(self.kp_a_s_rad, self.ki_a_rad)
         kept = {"effort_unit", "source", "current_lag_s", "current_limit_a", "partial", "notes"}

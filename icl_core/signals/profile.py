@@ -1,5 +1,6 @@
 """A move, and the feedforward table for it."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 
@@ -105,6 +106,7 @@ class FeedforwardTable(Profile):
     iq_std_a: Array | None = None  # one standard deviation of the prediction, where the method knows it
     effort_unit: str = "A"
     model_hash: str | None = None
+    notes: Mapping[str, str | int | float] = field(default_factory=dict)  # which machine it is for
 
     def __post_init__(self) -> None:
         freeze_columns(

@@ -13,7 +13,7 @@ from icl_core.files.reading import PathLike
 from icl_core.identification.coverage import MOVING
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.profile import CORNER_LIST_RATE_HZ
-from icl_core.workflow.preconditions import BeyondLimits, limits_exceeded
+from icl_core.workflow.preconditions import BeyondLimits, limits_exceeded, require_own_capture
 from icl_core.workflow.predict import Identification
 from icl_core.workflow.recorded import recorded_rate_hz
 from icl_core.workflow.rescue import check_writable
@@ -59,8 +59,9 @@ def export(
     """
     suffix, name = check_output(path, inputs, FORMATS), name or Path(path).stem
     limits, gains = limits or stated_limits(identification), gains or found_gains(identification)
+    unnamed = require_own_capture(table, identification.captures[0]) if identification else []
     if suffix == ".py":
-        return _export_script(path, table, identification, rate_hz, limits, gains, name, notes)
+        return unnamed + _export_script(path, table, identification, rate_hz, limits, gains, name, notes)
     table = at_rate(table, rate_hz)
     exceeded = limits_exceeded(table, limits)
     if exceeded and not beyond_limits and suffix != ".html":  # a report drives nothing
@@ -71,7 +72,7 @@ def export(
         load = Load(identification.physics.offset_a, identification.physics.coulomb_a) if identification else None
         resting_ma = integers.resting_ma(load, can_fall=bool(limits and limits.load_can_fall))
         save_header(path, integers, resting_ma or (0, 0), name, notes)
-        return notices + _header_notices(integers) + ([] if resting_ma else [NO_RESTING_CURRENT])
+        return unnamed + notices + _header_notices(integers) + ([] if resting_ma else [NO_RESTING_CURRENT])
     if suffix == ".html":
         from icl_core.workflow.report import write_report
 

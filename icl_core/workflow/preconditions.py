@@ -7,7 +7,7 @@ import numpy as np
 from icl_core.drive.tmc9660.units import Notes
 from icl_core.errors import InputError
 from icl_core.jobs import Job
-from icl_core.signals import Capture, FeedforwardTable, Limits, Source
+from icl_core.signals import Capture, FeedforwardTable, Limits
 from icl_core.signals.units import RPM
 from icl_core.workflow.player import Player
 
@@ -21,11 +21,24 @@ IDENTITY = {  # the notes that tell machines apart
     "chip_velocity_per_rad_s": "speed's count per rad/s",
     "chip_current_scaling": "current scaling",
 }
-NAMES_NO_MACHINE = "The {what} does not say which machine it is from. Make sure that it is from this one."
+NAMES_NO_MACHINE = "The {what} does not say which machine it is from. Make sure that it is this one's."
 
 
 class BeyondLimits(InputError):
     """A table asks for more than the stated limits."""
+
+
+def require_own_capture(table: FeedforwardTable, capture: Capture) -> list[str]:
+    """Another machine's capture would give the table that chip's units. Return a warning if the table cannot tell."""
+    if how := setup_difference(table.notes, machine_of(capture)):
+        raise InputError(f"The table is for another machine than the capture: {how}. Export it with its own capture.")
+    is_unknown = IDENTITY.keys() & capture.notes.keys() and not IDENTITY.keys() & table.notes.keys()
+    return [NAMES_NO_MACHINE.format(what="table")] if is_unknown else []
+
+
+def require_table_fits(table: FeedforwardTable, player: Player) -> None:
+    if why := why_foreign("table", table.notes.get("source"), table.notes, player):
+        raise InputError(why)
 
 
 def difference(ours: Notes, theirs: Notes) -> str | None:
@@ -50,7 +63,7 @@ def setup_difference(ours: Notes, theirs: Notes) -> str | None:
     return difference(ours, theirs)
 
 
-def why_foreign(what: str, source: Source | None, notes: Notes, player: Player) -> str | None:
+def why_foreign(what: str, source: object, notes: Notes, player: Player) -> str | None:
     """Why a capture or a table must not be played here."""
     if player.source == "measured" and (source in UNREAL or "rig" in notes):
         return f"The {what} is not from a real machine. Capture this one first."

@@ -14,6 +14,7 @@ from icl_core.identification.preparation import prepare
 from icl_core.jobs import Job
 from icl_core.signals import Capture, FeedforwardTable, Profile
 from icl_core.signals.mechanical import Mechanics
+from icl_core.workflow.preconditions import machine_of
 
 if TYPE_CHECKING:
     from icl_core.control.plant import LoopModel
@@ -133,7 +134,8 @@ class Identification:
                 table = FeedforwardTable.without_feedforward(profile)
             case _:
                 raise InputError(f"There is no method called {method!r}. Choose one of {', '.join(METHODS)}.")
-        return replace(table, effort_unit=self.captures[0].effort_unit, model_hash=model_hash)
+        capture = self.captures[0]
+        return replace(table, effort_unit=capture.effort_unit, model_hash=model_hash, notes=machine_of(capture))
 
 
 def identify(capture: Capture | Sequence[Capture], model: ModelSource = None, *, job: Job = WARN) -> Identification:

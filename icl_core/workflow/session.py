@@ -30,6 +30,7 @@ from icl_core.errors import DriveError
 from icl_core.jobs import SILENT, Job, Progress
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile, Source
 from icl_core.signals.chirp import ChirpOptions
+from icl_core.workflow.preconditions import NAMES_NO_MACHINE, require_table_fits
 from icl_core.workflow.recorded import check_notes, drive_notes
 from icl_core.workflow.session_recorder import Recorder
 
@@ -52,7 +53,7 @@ class Session:
         self._limits: Limits | None = None
         self._checked: tuple[CheckReport, int] | None = None  # with the number of resets before it
         self._gains: PiGains | None = None
-        self._stopping = False
+        self._stopping = self._told_of_unnamed_table = False
         self._alive_s = math.inf
         self._busy = False  # a call that may move the motor is under way
 
@@ -194,6 +195,10 @@ class Session:
         self, table: FeedforwardTable, *, gains: PiGains | None = None, name: str = "", job: Job = SILENT
     ) -> Capture:
         """Run the table once. `RunAborted` and `RunStopped` carry what was recorded until then."""
+        require_table_fits(table, self)
+        if table.iq_a.any() and not table.notes and not self._told_of_unnamed_table:
+            self._told_of_unnamed_table = True
+            job.on_notice(NAMES_NO_MACHINE.format(what="table"))
         with self._running(job):
             report = self.report or self.check(job=job)
             if table.iq_a.any() and not report.scale.offset_scale:

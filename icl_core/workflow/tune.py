@@ -14,6 +14,7 @@ from icl_core.signals.methods import Run
 from icl_core.signals.moves import preset
 from icl_core.workflow.default_moves import covered
 from icl_core.workflow.player import Player
+from icl_core.workflow.preconditions import require_same_machine
 from icl_core.workflow.predict import identify
 from icl_core.workflow.trial_run import TRIAL
 
@@ -97,6 +98,7 @@ def tune(
 ) -> Tuning:
     """Run a gentle ramp under the gains found, and then under gains that rise to the proposed ones."""
     captures = [capture] if isinstance(capture, Capture) else capture
+    require_same_machine(captures, player, job)
     job.report("Designing PI gains")
     design = design_pi(captures, phase_margin_deg=phase_margin_deg, gain_margin_db=gain_margin_db)
     limits, acceleration_rad_s2 = covered(captures, player.limits)

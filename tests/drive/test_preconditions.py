@@ -23,6 +23,8 @@ STEPS = {
     "refine": lambda drive, known: icl_core.refine(drive, known, MOVE),
     "verify": lambda drive, known: icl_core.verify(drive, known.table(MOVE, "physics"), identification=known),
     "examples": icl_core.collect_examples,
+    "tune": lambda drive, known: icl_core.tune(drive, known.captures),
+    "play": lambda drive, known: drive.play(known.table(MOVE, "physics")),
 }
 
 
@@ -85,6 +87,20 @@ def test_a_log_that_names_no_machine_is_played_with_a_warning(known):
 def test_a_command_refuses_a_foreign_capture_before_its_check(icltune, command):
     assert "another drive or set-up" in icltune(f"{command} --rig bldc --prompt chirp.csv").stderr
     assert not icltune.emulators[0].truth.switch_ons
+
+
+def test_a_saved_table_goes_only_with_its_own_machine(icltune):
+    icltune("capture --rig bldc --duration 6 --out other.csv")
+    for name in ("t.json", "t.csv"):
+        icltune(f"predict --prompt chirp.csv --target move.csv --method physics --out {name}")
+    assert "for another machine" in icltune("export t.json --prompt other.csv --out t.h").stderr
+    assert not Path("t.h").exists()
+    assert "another drive or set-up" in icltune("verify t.json --rig bldc").stderr
+    assert not icltune.emulators[-1].truth.switch_ons
+    assert icltune("export t.json --prompt chirp.csv --out t.h").stderr == ""
+    for line in ("export t.csv --prompt chirp.csv --out t.h", "verify t.csv --rig stepper"):
+        done = icltune(line)
+        assert (done.exit_code, done.stderr.count("does not say which machine")) == (0, 1)
 
 
 @pytest.mark.parametrize("out", ["t.csv", "t.h"])

@@ -58,7 +58,7 @@ def command(
         raise InputError("A table or filter is for one machine. Give its --port, or --rig for an emulated one.")
     if table:
         loaded = load_saved_table(table)
-        with terminal_job() as job, drive.session(job) as session:
+        with terminal_job() as job, drive.session(job, table=loaded) as session:
             verification = verify(session, loaded, rate_hz, scale=session.scale, job=job)
     else:
         captures, move = machine.load_prompts(prompts, options), machine.load_move(target, target_options)
