@@ -17,7 +17,7 @@ from icl_core.signals.moves import MOVES, Move, preset
 
 if TYPE_CHECKING:
     from icl_core.identification.coverage import Uncovered
-    from icl_core.workflow.predict import Identification
+    from icl_core.workflow.known import Identification
     from icl_core.workflow.session import Session
 
 T = TypeVar("T")
@@ -70,7 +70,7 @@ def predict(
     gains: PiGains | None,
     limits: Limits | None,
 ) -> Prediction:
-    from icl_core.workflow.export import stated_limits
+    from icl_core.workflow.exporting.export import stated_limits
     from icl_core.workflow.preconditions import limits_exceeded
     from icl_core.workflow.simulated import pi_current
     from icl_core.workflow.warnings import position_notices

@@ -31,11 +31,9 @@ def _run() -> None:
 
         sys.exit(run(application, Path(arguments[0]) if arguments else None))
 
-    from icl_app import benches as app_benches
-    from icl_core.cli import benches
-    from icl_core.cli.main import cli
+    from icl_core.cli.main import bench, cli
 
-    benches.__path__.extend(app_benches.__path__)
+    bench.modules["app"] = "icl_app.measuring.command"
     cli(prog_name="icltune")
 
 

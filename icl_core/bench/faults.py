@@ -26,9 +26,9 @@ from icl_core.signals import Capture, FeedforwardTable, Limits
 from icl_core.signals.moves import SPEED_SHARE, default_move
 from icl_core.sim.rigs import RIGS
 from icl_core.workflow.default_moves import rigid_feedforward_a
-from icl_core.workflow.export import export
+from icl_core.workflow.exporting.export import export
+from icl_core.workflow.playing.recorded import recorded_loop
 from icl_core.workflow.predict import identify
-from icl_core.workflow.recorded import recorded_loop
 from icl_core.workflow.session import ChirpOptions, connect_emulated
 
 CHIRP = ChirpOptions(duration_s=10.0)

@@ -10,8 +10,8 @@ from icl_core.model.motor.network import MotorModel, load_motor_model
 from icl_core.sim.family import HELD_OUT, Case, HeldOut, benchmark_moves, chirped, held_out_case
 from icl_core.sim.loop import tracking_rmse_rad_s
 from icl_core.training.finetune import LAYERS
-from icl_core.workflow.examples import Example, play_examples
-from icl_core.workflow.finetune import finetune
+from icl_core.workflow.learning.examples import Example, play_examples
+from icl_core.workflow.learning.finetune import finetune
 from icl_core.workflow.predict import identify
 
 EXAMPLES = 10

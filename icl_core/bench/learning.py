@@ -19,8 +19,8 @@ from icl_core.sim.rig import Rig, Sensors
 from icl_core.sim.rigs import RIGS
 from icl_core.workflow.compare import compare
 from icl_core.workflow.default_moves import covered_move
+from icl_core.workflow.learning.refine import refine
 from icl_core.workflow.predict import identify
-from icl_core.workflow.refine import refine
 from icl_core.workflow.session import connect_emulated
 from icl_core.workflow.simulated import SimulatedPlayer
 from icl_core.workflow.tune import design_pi

@@ -17,9 +17,9 @@ from icl_core.sim.rigs import NamedRig
 from icl_core.training.finetune import Layer, finetune_layer
 from icl_core.workflow.compare import Comparison, compare
 from icl_core.workflow.default_moves import covered
-from icl_core.workflow.examples import Example, play_examples
-from icl_core.workflow.finetune import EPOCHS
-from icl_core.workflow.finetune_targets import lessons_from
+from icl_core.workflow.learning.examples import Example, play_examples
+from icl_core.workflow.learning.finetune import EPOCHS
+from icl_core.workflow.learning.finetune_targets import lessons_from
 from icl_core.workflow.predict import identify
 from icl_core.workflow.session import Session, connect_emulated
 from icl_core.workflow.tune import TUNED, tune

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from icl_core.files.options import ImportOptions
     from icl_core.signals import Capture, PiGains, Profile
     from icl_core.workflow.compare import Comparison
+    from icl_core.workflow.known import Identification
     from icl_core.workflow.player import Player
-    from icl_core.workflow.predict import Identification
     from icl_core.workflow.session import Session
 
 prompt_option = click.option(

@@ -1,33 +1,37 @@
 """The `icltune` command group."""
 
 import pkgutil
+from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import click
 
-from icl_core.cli import commands
+from icl_core.cli import benches, commands, drive_commands
 from icl_core.errors import Cancelled, IclError
 
 EXIT_CANCELLED = 130
 
 
 class ModuleGroup(click.Group):
-    """A group whose commands are a package's modules, each imported only when it is needed."""
+    """A group whose commands are also the modules of some packages, each imported only when it is needed."""
 
-    def __init__(self, *args: Any, package: ModuleType, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, packages: Sequence[ModuleType], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.package = package
+        self.modules = {
+            module.name.replace("_", "-"): f"{package.__name__}.{module.name}"
+            for package in packages
+            for module in pkgutil.iter_modules(package.__path__)
+        }
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(self.package.__path__))
+        return sorted([*self.commands, *self.modules])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = import_module(f"{self.package.__name__}.{cmd_name.replace('-', '_')}").command
-        return command
+        return (
+            import_module(self.modules[cmd_name]).command if cmd_name in self.modules else self.commands.get(cmd_name)
+        )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -39,7 +43,13 @@ class ModuleGroup(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=ModuleGroup, package=commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=ModuleGroup, packages=[commands, drive_commands], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="icltune")
 def cli() -> None:
     """Tune motor feedforward from one chirp. Without a command, icltune opens the desktop app."""
+
+
+bench = ModuleGroup("bench", packages=[benches], help="Measure the figures that the docs report.")
+cli.add_command(bench)

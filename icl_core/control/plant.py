@@ -12,8 +12,8 @@ from itertools import product
 import numpy as np
 
 from icl_core.errors import CaptureError
+from icl_core.identification.fitting.parameters import LARGEST_LOAD_SHARE
 from icl_core.identification.machine import Machine
-from icl_core.identification.parameters import LARGEST_LOAD_SHARE
 from icl_core.identification.search import Found
 from icl_core.signals import Array, Capture
 from icl_core.signals.spectrum import Complex, Spectra

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl_core.identification import dynamics
-from icl_core.identification.dynamics import FASTEST_DRAG, Array32
+from icl_core.identification.fitting import dynamics
+from icl_core.identification.fitting.dynamics import FASTEST_DRAG, Array32
+from icl_core.identification.fitting.parameters import AT, LARGEST_LOAD_SHARE, LINEAR, NUDGE, SHAPE, Parameters
+from icl_core.identification.fitting.terms import FARTHEST, Motion, Travel, Wave, amplitudes, load_friction_term
 from icl_core.identification.friction import SPEEDS, FrictionCurve
-from icl_core.identification.parameters import AT, LARGEST_LOAD_SHARE, LINEAR, NUDGE, SHAPE, Parameters
 from icl_core.identification.physics import term_rows
 from icl_core.identification.position import aligned_rad
 from icl_core.identification.prompt import STEP, Prompt
-from icl_core.identification.terms import FARTHEST, Motion, Travel, Wave, amplitudes, load_friction_term
 from icl_core.signals import Array, FeedforwardTable, Profile
 from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.resample import FineMove

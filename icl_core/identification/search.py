@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from icl_core.identification.dynamics import LANES
-from icl_core.identification.fit import Fit, Problem, prior
+from icl_core.identification.fitting.dynamics import LANES
+from icl_core.identification.fitting.fit import Fit, Problem, prior
+from icl_core.identification.fitting.parameters import AT, LOWEST, RIGID, SEARCHED, SPREAD, TYPICAL
+from icl_core.identification.fitting.speed_filter import SpeedFilter
+from icl_core.identification.fitting.waves import find_waves
 from icl_core.identification.machine import REACH, Machine
-from icl_core.identification.parameters import AT, LOWEST, RIGID, SEARCHED, SPREAD, TYPICAL
 from icl_core.identification.physics import SHORT_DELAY
 from icl_core.identification.prompt import STEP, Prompt
-from icl_core.identification.speed_filter import SpeedFilter
-from icl_core.identification.waves import find_waves
 
 SEARCH_OMEGAS = np.geomspace(1.0, 19.0, LANES)
 SLOW_OMEGAS = np.geomspace(0.12, 0.88, LANES)  # a swinging load, which takes none of the friction

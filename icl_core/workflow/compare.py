@@ -9,10 +9,10 @@ from icl_core.errors import InputError
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import FeedforwardTable, PiGains, Profile, Source
 from icl_core.signals.methods import Run, label
+from icl_core.workflow.known import Identification
 from icl_core.workflow.player import Player
+from icl_core.workflow.playing.trial_run import try_gently
 from icl_core.workflow.preconditions import require_same_machine
-from icl_core.workflow.predict import Identification
-from icl_core.workflow.trial_run import try_gently
 from icl_core.workflow.tune import TUNED, tune
 
 DEFAULT_METHODS = ("pi", "physics", "icl")

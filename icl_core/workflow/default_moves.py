@@ -14,7 +14,7 @@ from icl_core.identification.coverage import Coverage
 from icl_core.identification.preparation import prepare
 from icl_core.signals import Array, Capture, FeedforwardTable, Limits, Profile
 from icl_core.signals.moves import SPEED_SHARE, Points, default_move
-from icl_core.workflow.recorded import recorded_loop
+from icl_core.workflow.playing.recorded import recorded_loop
 
 ROOM = 0.9  # for a later check, which measures the load a little differently
 SHRINK, ATTEMPTS = 0.8, 12

@@ -1,141 +1,19 @@
-"""Predict: from captures of one rig to the feedforward table for any move. torch loads only when the model is used."""
+"""Predict: from captures of one machine to the feedforward table for any move."""
 
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
-from icl_core.errors import InputError
-from icl_core.identification.coverage import Coverage, Uncovered
-from icl_core.identification.physics import fit_physics
-from icl_core.identification.preparation import prepare
 from icl_core.jobs import Job
 from icl_core.signals import Capture, FeedforwardTable, Profile
-from icl_core.signals.mechanical import Mechanics
-from icl_core.workflow.preconditions import machine_of
+from icl_core.workflow.known import Identification
 
 if TYPE_CHECKING:
-    from icl_core.control.plant import LoopModel
-    from icl_core.identification.machine import Machine
-    from icl_core.identification.search import Found
-    from icl_core.identification.validation import Validation
-    from icl_core.model.motor.direct import DirectPath
-    from icl_core.model.motor.evidence import Reading
     from icl_core.model.motor.network import MotorModel
-
-METHODS = ("icl", "icl-direct", "physics", "pi", "filter")
 
 ModelSource: TypeAlias = "MotorModel | str | os.PathLike[str] | None"  # a file or a saved name; None is bundled
 WARN = Job(on_notice=warnings.warn)  # for a script that passes no job of its own
-
-
-class Identification:
-    """What is known about one rig. Each part is worked out when it is first needed, and kept."""
-
-    def __init__(self, captures: Sequence[Capture], model: ModelSource = None, job: Job = WARN) -> None:
-        self.captures = tuple(captures)
-        self.prompt = prepare(self.captures)
-        self.physics = fit_physics(self.prompt)
-        self._source, self._job = model, job
-        if len(self.captures) > 1:
-            from icl_core.identification.agreement import check_agreement
-
-            check_agreement(self.prompt, self._found, self.physics.delay_s)
-
-    @cached_property
-    def model(self) -> "MotorModel":
-        from icl_core.model.motor.network import MotorModel, load_motor_model
-
-        if (source := self._source) is None or isinstance(source, MotorModel):
-            return source or load_motor_model()
-        from icl_core.library.models import resolve_model
-        from icl_core.workflow.saved_models import open_model
-
-        path = resolve_model(source) if isinstance(source, str) else source
-        return open_model(path, self._job).for_captures(self.captures, self._job)
-
-    @property
-    def model_hash(self) -> str:
-        return self.model.content_hash
-
-    @property
-    def mechanics(self) -> Mechanics:
-        """The units in which to show what was found."""
-        return Mechanics.of(self.captures[0])
-
-    @property
-    def current_limit_a(self) -> float | None:
-        """The lowest that a capture states."""
-        return min(filter(None, (capture.current_limit_a for capture in self.captures)), default=None)
-
-    @cached_property
-    def _found(self) -> "Found":
-        from icl_core.identification.search import search
-
-        return search(self.prompt, self.physics.delay_s)
-
-    @cached_property
-    def reading(self) -> "Reading":
-        from icl_core.model.motor.evidence import Reading
-
-        return Reading(self._found)
-
-    @cached_property
-    def learned(self) -> "Machine":
-        from icl_core.model.motor.predictor import believed_machine
-
-        return believed_machine(self.model, self.reading)
-
-    @cached_property
-    def loop(self) -> "LoopModel":
-        from icl_core.control.plant import LoopModel
-
-        return LoopModel.of(self.learned, self._found, self.captures)
-
-    @cached_property
-    def _direct(self) -> "DirectPath":
-        from icl_core.model.motor.direct import DirectPath
-
-        return DirectPath.of(self.model.backbone, self.prompt)
-
-    @cached_property
-    def coverage(self) -> Coverage:
-        return Coverage.of(self.prompt)
-
-    @cached_property
-    def validation(self) -> "Validation":
-        from icl_core.identification.validation import validate
-        from icl_core.model.motor.evidence import Reading
-        from icl_core.model.motor.predictor import believed_machine
-
-        return validate(self.captures, self.prompt, lambda found: believed_machine(self.model, Reading(found)))
-
-    def uncovered(self, profile: Profile) -> list[Uncovered]:
-        """Where the move leaves what the captures covered."""
-        return self.coverage.uncovered(profile)
-
-    def table(self, profile: Profile, method: str = "icl") -> FeedforwardTable:
-        """One row per row of an even profile; an uneven one is filled in first. No limit is applied."""
-        profile, model_hash = profile.evenly(), None
-        match method:
-            case "icl":
-                table, model_hash = self.learned.table(profile), self.model_hash
-            case "icl-direct":
-                table, model_hash = self._direct.table(profile), self.model_hash
-            case "filter":
-                from icl_core.control.online.axis import filter_table
-
-                table, model_hash = filter_table(self, profile), self.model_hash
-            case "physics":
-                table = self.physics.table(profile)
-            case "pi":
-                table = FeedforwardTable.without_feedforward(profile)
-            case _:
-                raise InputError(f"There is no method called {method!r}. Choose one of {', '.join(METHODS)}.")
-        capture = self.captures[0]
-        return replace(table, effort_unit=capture.effort_unit, model_hash=model_hash, notes=machine_of(capture))
 
 
 def identify(capture: Capture | Sequence[Capture], model: ModelSource = None, *, job: Job = WARN) -> Identification:
@@ -144,7 +22,8 @@ def identify(capture: Capture | Sequence[Capture], model: ModelSource = None, *,
     Raises `CaptureError` for a capture that holds no information, or whose sign is reversed, and for captures of
     different machines. `job` hears of a finetune that is rebuilt, or that may not be for this machine.
     """
-    return Identification([capture] if isinstance(capture, Capture) else capture, model, job)
+    captures = [capture] if isinstance(capture, Capture) else capture
+    return Identification(captures, None if model is None else lambda: _open(model, captures, job))
 
 
 def predict(
@@ -152,3 +31,13 @@ def predict(
 ) -> FeedforwardTable:
     """The feedforward table for a move. A pure function, indifferent to the scale of speed and of current."""
     return identify(capture, model).table(profile, method)
+
+
+def _open(source: "MotorModel | str | os.PathLike[str]", captures: Sequence[Capture], job: Job) -> "MotorModel":
+    from icl_core.library.models import resolve_model
+    from icl_core.model.motor.network import MotorModel
+    from icl_core.workflow.saved_models import open_model
+
+    if isinstance(source, MotorModel):
+        return source
+    return open_model(resolve_model(source) if isinstance(source, str) else source, job).for_captures(captures, job)

@@ -11,8 +11,8 @@ from icl_core.library.finetune_record import FinetuneRecord, read_record
 from icl_core.library.models import MODELS, AdoptedFile, active_model, is_in_use, rebuilt_path, use_model
 from icl_core.model.motor.network import MotorModel, load_motor_model
 from icl_core.signals import Capture
-from icl_core.workflow.finetune import Finetuning, finetune
-from icl_core.workflow.finetune_sources import examples_behind
+from icl_core.workflow.learning.finetune import Finetuning, finetune
+from icl_core.workflow.learning.finetune_sources import examples_behind
 from icl_core.workflow.preconditions import IDENTITY, machine_of, setup_difference
 
 BUNDLED_INSTEAD = "The bundled model is used instead."

@@ -30,9 +30,9 @@ from icl_core.errors import DriveError
 from icl_core.jobs import SILENT, Job, Progress
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile, Source
 from icl_core.signals.chirp import ChirpOptions
+from icl_core.workflow.playing.recorded import check_notes, drive_notes
+from icl_core.workflow.playing.session_recorder import Recorder
 from icl_core.workflow.preconditions import NAMES_NO_MACHINE, require_table_fits
-from icl_core.workflow.recorded import check_notes, drive_notes
-from icl_core.workflow.session_recorder import Recorder
 
 if TYPE_CHECKING:
     from icl_core.emulator import Emulator

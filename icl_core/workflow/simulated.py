@@ -16,7 +16,7 @@ from icl_core.signals import Array, Capture, FeedforwardTable, Limits, PiGains, 
 from icl_core.signals.spectrum import noise_level
 from icl_core.sim.loop import simulate
 from icl_core.sim.rig import CHIP_LOOP_RATE_HZ, Plant, Rig, Sensors
-from icl_core.workflow.predict import Identification
+from icl_core.workflow.known import Identification
 
 IDENTIFIED_CAVEAT = (
     "Simulated on the machine that the model identified from this capture, not measured. That machine has only the "

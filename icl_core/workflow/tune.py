@@ -14,9 +14,9 @@ from icl_core.signals.methods import Run
 from icl_core.signals.moves import preset
 from icl_core.workflow.default_moves import covered
 from icl_core.workflow.player import Player
+from icl_core.workflow.playing.trial_run import TRIAL
 from icl_core.workflow.preconditions import require_same_machine
 from icl_core.workflow.predict import identify
-from icl_core.workflow.trial_run import TRIAL
 
 TUNED = "pi-tuned"
 STEPS = (0.25, 0.5, 1.0)  # of the proposed kp; each doubles it, so that an instability is met while it is mild

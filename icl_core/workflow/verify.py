@@ -8,11 +8,11 @@ from icl_core.errors import InputError
 from icl_core.files.export.integer_table import IntegerTable, at_rate
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import Capture, FeedforwardTable, PiGains, Profile
-from icl_core.workflow.export import RATE_TOLERANCE, recorded_scale
+from icl_core.workflow.exporting.export import RATE_TOLERANCE, recorded_scale
+from icl_core.workflow.known import Identification
 from icl_core.workflow.player import Player
+from icl_core.workflow.playing.trial_run import try_gently
 from icl_core.workflow.preconditions import require_same_machine
-from icl_core.workflow.predict import Identification
-from icl_core.workflow.trial_run import try_gently
 
 NOTICEABLE = 1.25  # times the reference's error; single runs differ by less
 

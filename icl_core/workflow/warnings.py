@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from icl_core.identification.grade import grade
 from icl_core.signals import FeedforwardTable, Profile
-from icl_core.workflow.predict import Identification
+from icl_core.workflow.known import Identification
 
 if TYPE_CHECKING:
     from icl_core.identification.machine import Machine

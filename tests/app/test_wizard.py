@@ -13,7 +13,7 @@ from icl_core.files.read.load import load_table
 from icl_core.library import models
 from icl_core.signals.methods import colour
 from icl_core.workflow import saved_models
-from icl_core.workflow.export import FORMATS
+from icl_core.workflow.exporting.export import FORMATS
 
 WIZARD = ("Connect", "Next: Capture", "Capture", "Next: Predict", "Next: Compare", "Run comparison", "Next: Export")
 

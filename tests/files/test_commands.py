@@ -16,7 +16,7 @@ from icl_core.files.export.save import save_capture, save_profile, save_table
 from icl_core.files.read.load import load_table
 from icl_core.signals import Capture
 from icl_core.signals.moves import Ramp
-from icl_core.workflow.export import FORMATS, export
+from icl_core.workflow.exporting.export import FORMATS, export
 from icl_core.workflow.predict import predict
 
 MOVE = Ramp(40.0, ramp_s=0.3, hold_s=0.3).profile(200)

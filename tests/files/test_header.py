@@ -19,8 +19,8 @@ from icl_core.signals import FeedforwardTable
 from icl_core.signals.moves import Ramp
 from icl_core.sim.inverse import true_inverse
 from icl_core.sim.rigs import RIGS
-from icl_core.workflow.coefficients import export_coefficients
-from icl_core.workflow.export import export, quantised, recorded_scale
+from icl_core.workflow.exporting.coefficients import export_coefficients
+from icl_core.workflow.exporting.export import export, quantised, recorded_scale
 
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Werror"]
 SETTLING, RUN_UP, PLAYING, STOPPING, FINISHED, ABORTED = range(1, 7)

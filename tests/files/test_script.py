@@ -17,7 +17,7 @@ from icl_core.errors import InputError
 from icl_core.signals import FeedforwardTable, Limits, PiGains
 from icl_core.signals.moves import Points, Ramp
 from icl_core.sim.rigs import stepper
-from icl_core.workflow.export import export
+from icl_core.workflow.exporting.export import export
 from icl_core.workflow.predict import identify
 from icl_core.workflow.session import connect_emulated
 

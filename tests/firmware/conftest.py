@@ -9,9 +9,9 @@ import pytest
 
 from icl_core import Capture, PiGains, identify
 from icl_core.bench.firmware.build import STRICT
+from icl_core.identification.fitting.parameters import TYPICAL, Parameters
+from icl_core.identification.fitting.terms import Wave
 from icl_core.identification.machine import Machine
-from icl_core.identification.parameters import TYPICAL, Parameters
-from icl_core.identification.terms import Wave
 from icl_core.identification.validation import Validation
 from icl_core.sim import excitation
 

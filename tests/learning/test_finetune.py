@@ -17,7 +17,7 @@ from icl_core.signals import Capture, Limits
 from icl_core.sim.family import FIRST_DEVELOPMENT_SEED, benchmark_case, held_out_case
 from icl_core.training.finetune import LAYERS
 from icl_core.training.motor.labels import slope_rows
-from icl_core.workflow.examples import (
+from icl_core.workflow.learning.examples import (
     EXAMPLES,
     Example,
     collect_examples,
@@ -27,8 +27,8 @@ from icl_core.workflow.examples import (
     play_examples,
     save_example,
 )
-from icl_core.workflow.finetune import finetune
-from icl_core.workflow.finetune_targets import lessons_from
+from icl_core.workflow.learning.finetune import finetune
+from icl_core.workflow.learning.finetune_targets import lessons_from
 from icl_core.workflow.predict import identify
 from icl_core.workflow.saved_models import keep
 from icl_core.workflow.tune import design_pi
@@ -172,7 +172,7 @@ def test_dying_in_mid_write_leaves_the_saved_models_intact(tuned, examples):
 def test_the_bundled_model_is_never_overwritten(tuned, tmp_path, monkeypatch):
     copy = tmp_path / "motor.safetensors"
     copy.write_bytes(bundled_weights("motor").read_bytes())
-    monkeypatch.setattr("icl_core.workflow.finetune.bundled_weights", lambda _: copy)
+    monkeypatch.setattr("icl_core.workflow.learning.finetune.bundled_weights", lambda _: copy)
     with pytest.raises(InputError, match="never changed"):
         tuned.save(copy)
 

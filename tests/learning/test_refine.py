@@ -12,8 +12,8 @@ from icl_core.signals import Limits, Profile
 from icl_core.signals.arrays import rms
 from icl_core.sim.family import FIRST_DEVELOPMENT_SEED, benchmark_case, benchmark_moves
 from icl_core.sim.loop import tracking_rmse_rad_s
+from icl_core.workflow.learning.refine import refine
 from icl_core.workflow.predict import identify
-from icl_core.workflow.refine import refine
 from icl_core.workflow.simulated import SimulatedPlayer
 
 

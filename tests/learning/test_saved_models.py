@@ -20,8 +20,8 @@ from icl_core.model.checkpoint import load_checkpoint, save_checkpoint
 from icl_core.model.motor import network
 from icl_core.model.motor.network import MOTOR_KIND, load_motor_model
 from icl_core.workflow import saved_models
-from icl_core.workflow.examples import delete_example
-from icl_core.workflow.finetune_sources import examples_behind
+from icl_core.workflow.learning.examples import delete_example
+from icl_core.workflow.learning.finetune_sources import examples_behind
 from icl_core.workflow.saved_models import open_model
 
 

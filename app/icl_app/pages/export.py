@@ -27,16 +27,16 @@ from icl_core.files.export.integer_table import at_rate
 from icl_core.jobs import Job
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
 from icl_core.signals.methods import Run, colour
-from icl_core.workflow.coefficients import COEFFICIENT_FORMATS, export_coefficients
-from icl_core.workflow.export import (
+from icl_core.workflow.exporting.coefficients import COEFFICIENT_FORMATS, export_coefficients
+from icl_core.workflow.exporting.export import (
     FORMATS,
     export,
     link_rate_hz,
     quantised,
     stated_limits,
 )
+from icl_core.workflow.known import Identification
 from icl_core.workflow.preconditions import limits_exceeded
-from icl_core.workflow.predict import Identification
 from icl_core.workflow.verify import Verification, verify
 
 COEFFICIENTS, VERIFY = "coefficients", "verify"

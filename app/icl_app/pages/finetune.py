@@ -22,7 +22,7 @@ from icl_core.jobs import Job, Progress
 from icl_core.library import models
 from icl_core.signals import Capture
 from icl_core.signals.methods import colour
-from icl_core.workflow import examples
+from icl_core.workflow.learning import examples
 
 FEWEST_EXAMPLES = 2  # one to learn from and one to judge by
 EXAMPLE_S = 5.0
@@ -190,7 +190,7 @@ class FinetunePage(PlayingPage):
         self.tabs.setCurrentWidget(self.loss)
 
         def work(job: Job) -> tuple[str, bool]:
-            from icl_core.workflow.finetune import finetune
+            from icl_core.workflow.learning.finetune import finetune
             from icl_core.workflow.saved_models import keep
 
             models.MODELS.new_path(name)  # refuse an unusable name before the work, not after it

@@ -11,7 +11,7 @@ from icl_app.workbench import Workbench
 from icl_core.errors import InputError
 from icl_core.signals import Profile
 from icl_core.signals.methods import Run, colour, label
-from icl_core.workflow.predict import Identification
+from icl_core.workflow.known import Identification
 
 UNSCORED = {"trial": "Trial run", "example": "Example run"}
 NAMES = UNSCORED | {"quantised": "As exported"}

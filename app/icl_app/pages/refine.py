@@ -14,8 +14,8 @@ from icl_app.workbench import Workbench
 from icl_core.control.metrics import measure
 from icl_core.jobs import Job
 from icl_core.signals.methods import Run, colour
-from icl_core.workflow.examples import Example, save_example
-from icl_core.workflow.refine import Refinement, refine
+from icl_core.workflow.learning.examples import Example, save_example
+from icl_core.workflow.learning.refine import Refinement, refine
 
 EXPLAINED = (
     "Starting from the model's table, each run learns from the error of the best run so far. "

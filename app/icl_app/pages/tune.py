@@ -15,7 +15,7 @@ from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.jobs import Job
 from icl_core.signals import FeedforwardTable, PiGains, Profile
 from icl_core.signals.methods import Run
-from icl_core.workflow.predict import Identification
+from icl_core.workflow.known import Identification
 from icl_core.workflow.session import Session
 from icl_core.workflow.simulated import pi_current
 from icl_core.workflow.tune import chip_numbers, design_pi, tune

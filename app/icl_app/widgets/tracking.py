@@ -9,7 +9,7 @@ from icl_app.widgets.plot import Plot
 from icl_app.widgets.plot_row import Trace
 from icl_core.signals import Capture, Samples
 from icl_core.signals.methods import colour
-from icl_core.workflow.predict import Identification
+from icl_core.workflow.known import Identification
 
 MOST_ROWS_FOR_A_WIDE_PEN = 1500
 Recording = Capture | Samples

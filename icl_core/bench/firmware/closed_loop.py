@@ -16,8 +16,9 @@ from icl_core.jobs import SILENT, Job
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
 from icl_core.sim.family import benchmark_case, benchmark_moves
 from icl_core.sim.loop import tracking_rmse_rad_s
-from icl_core.workflow.coefficients import export_coefficients
-from icl_core.workflow.predict import Identification, ModelSource, identify
+from icl_core.workflow.exporting.coefficients import export_coefficients
+from icl_core.workflow.known import Identification
+from icl_core.workflow.predict import ModelSource, identify
 
 RATE_HZ = 1000.0
 METHODS = ("table", "filter", "no look-ahead", "rigid terms", "physics, no look-ahead")

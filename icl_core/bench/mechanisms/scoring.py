@@ -13,7 +13,8 @@ from icl_core.bench.tracking import WORSE, advice_is_right
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import Array
 from icl_core.signals.arrays import rms
-from icl_core.workflow.predict import Identification, ModelSource, identify
+from icl_core.workflow.known import Identification
+from icl_core.workflow.predict import ModelSource, identify
 
 METHODS = ("pi", "physics", "icl")
 _PHYSICS, _ICL = METHODS.index("physics"), METHODS.index("icl")

@@ -16,10 +16,10 @@ from icl_core.jobs import Job
 from icl_core.model.generic.predict import predict_response
 from icl_core.signals.chirp import ChirpOptions
 from icl_core.workflow.compare import compare
-from icl_core.workflow.export import export
-from icl_core.workflow.finetune import finetune
+from icl_core.workflow.exporting.export import export
+from icl_core.workflow.learning.finetune import finetune
+from icl_core.workflow.learning.refine import refine
 from icl_core.workflow.predict import identify, predict
-from icl_core.workflow.refine import refine
 from icl_core.workflow.session import Session, connect_emulated
 from icl_core.workflow.simulated import identified_player
 from icl_core.workflow.tune import design_pi

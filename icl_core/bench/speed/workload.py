@@ -14,8 +14,9 @@ from icl_core.sim.excitation import clock
 from icl_core.sim.inverse import true_inverse
 from icl_core.sim.loop import simulate
 from icl_core.sim.rigs import named_rig
-from icl_core.workflow.examples import Example
-from icl_core.workflow.predict import Identification, identify
+from icl_core.workflow.known import Identification
+from icl_core.workflow.learning.examples import Example
+from icl_core.workflow.predict import identify
 from icl_core.workflow.session import connect_emulated
 
 RIG = named_rig("bldc")

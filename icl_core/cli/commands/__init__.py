@@ -1,1 +1,1 @@
-"""One module per `icltune` command, each defining `command`."""
+"""The commands that work on files. Each module defines `command`."""

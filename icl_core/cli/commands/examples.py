@@ -39,7 +39,7 @@ def collect(
     drive: DriveOptions,
 ) -> None:
     """Run varied moves inside the limits under PI + feedforward, and save each as an example."""
-    from icl_core.workflow.examples import EXAMPLES, collect_examples
+    from icl_core.workflow.learning.examples import EXAMPLES, collect_examples
 
     EXAMPLES.new_path(name)
     captures = machine.load_prompts(prompts, options)
@@ -53,7 +53,7 @@ def collect(
 @json_option
 def list_saved(as_json: bool) -> None:
     """Show the saved examples, oldest first."""
-    from icl_core.workflow.examples import list_examples
+    from icl_core.workflow.learning.examples import list_examples
 
     _print(list_examples(), as_json)
 
@@ -62,7 +62,7 @@ def list_saved(as_json: bool) -> None:
 @click.argument("name")
 def delete(name: str) -> None:
     """Delete a saved example."""
-    from icl_core.workflow.examples import delete_example
+    from icl_core.workflow.learning.examples import delete_example
 
     delete_example(name)
 

@@ -62,9 +62,9 @@ def command(
     """Write a saved TABLE in another format, or the machine's coefficients. Import options apply to --prompt."""
     from icl_core.files.read.load import load_capture
     from icl_core.library.models import resolve_model
-    from icl_core.workflow.coefficients import export_coefficients
-    from icl_core.workflow.export import export
-    from icl_core.workflow.other_drives import drive_settings
+    from icl_core.workflow.exporting.coefficients import export_coefficients
+    from icl_core.workflow.exporting.export import export
+    from icl_core.workflow.exporting.other_drives import drive_settings
     from icl_core.workflow.predict import identify
 
     coefficients = coefficients or drive is not None

@@ -38,7 +38,7 @@ def command(
     from icl_core.files.export.save import check_output
     from icl_core.files.read.load import load_capture
     from icl_core.library.models import MODELS
-    from icl_core.workflow.examples import Example, list_examples, load_example
+    from icl_core.workflow.learning.examples import Example, list_examples, load_example
 
     if not (pairs or names or all_examples):
         raise InputError("Give the examples, with --pair CHIRP RUN, --example NAME or --all-examples.")
@@ -51,7 +51,7 @@ def command(
     examples = [Example(load_capture(chirp, options), load_capture(run, options), run.name) for chirp, run in pairs]
     examples += map(load_example, dict.fromkeys([*names, *(list_examples() if all_examples else [])]))
 
-    from icl_core.workflow.finetune import finetune
+    from icl_core.workflow.learning.finetune import finetune
     from icl_core.workflow.saved_models import keep
 
     with terminal_job() as job:

@@ -22,7 +22,7 @@ from icl_core.jobs import Job
 if TYPE_CHECKING:
     from icl_core.files.options import ImportOptions
     from icl_core.signals import FeedforwardTable
-    from icl_core.workflow.predict import Identification
+    from icl_core.workflow.known import Identification
 
 
 @click.command()
@@ -63,7 +63,7 @@ def command(
     from icl_core.files.read.load import load_capture
     from icl_core.files.reading import naming
     from icl_core.library.models import resolve_model
-    from icl_core.workflow.export import FORMATS, export, move_for
+    from icl_core.workflow.exporting.export import FORMATS, export, move_for
     from icl_core.workflow.predict import identify
     from icl_core.workflow.warnings import doubts
 

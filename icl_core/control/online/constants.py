@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from icl_core.identification import dynamics, terms
+from icl_core.identification.fitting import dynamics, terms
 from icl_core.identification.machine import Machine
 
 

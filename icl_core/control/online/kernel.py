@@ -10,7 +10,7 @@ from typing import cast
 
 from icl_core.control.online.constants import Model, Wave
 from icl_core.control.online.primitives import nearest, sine, usable
-from icl_core.identification import dynamics, terms
+from icl_core.identification.fitting import dynamics, terms
 from icl_core.identification.prompt import STEP
 
 SHORTEST_PERIOD_S, LONGEST_PERIOD_S = 1e-6, 0.1

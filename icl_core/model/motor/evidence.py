@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from icl_core.identification.fit import Fit, Problem, prior
+from icl_core.identification.fitting.fit import Fit, Problem, prior
+from icl_core.identification.fitting.parameters import AT, LINEAR, LOWEST, SEARCHED, SPREAD, Parameters
+from icl_core.identification.fitting.terms import amplitudes, with_amplitudes
 from icl_core.identification.machine import WAVE_KINDS, Machine, wave_kinds
-from icl_core.identification.parameters import AT, LINEAR, LOWEST, SEARCHED, SPREAD, Parameters
 from icl_core.identification.prompt import FRAME_ROWS, STEP, STEPS_PER_ROW, Prompt
 from icl_core.identification.search import Found, search
-from icl_core.identification.terms import amplitudes, with_amplitudes
 from icl_core.signals import Array
 
 VERSION = 2  # of what the head is told; weights that were trained on another cannot be used

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icl_core.identification.dynamics import EASING_CYCLES, REST_HOLD, RESTING
+from icl_core.identification.fitting.dynamics import EASING_CYCLES, REST_HOLD, RESTING
+from icl_core.identification.fitting.parameters import SEARCHED, SPREAD, Parameters
 from icl_core.identification.machine import Machine
-from icl_core.identification.parameters import SEARCHED, SPREAD, Parameters
 from icl_core.jit import compiled
 from icl_core.model.motor.evidence import UNITS
 from icl_core.signals import Array, FeedforwardTable, Profile

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from icl_core.identification import dynamics
-from icl_core.identification.parameters import (
+from icl_core.identification.fitting import dynamics
+from icl_core.identification.fitting.parameters import (
     AT,
     HIGHEST,
     LINEAR,
@@ -18,9 +18,9 @@ from icl_core.identification.parameters import (
     TYPICAL,
     Parameters,
 )
+from icl_core.identification.fitting.speed_filter import MOST_GAIN, SpeedFilter
+from icl_core.identification.fitting.terms import Motion, Wave, amplitudes, load_friction_term, with_amplitudes
 from icl_core.identification.prompt import CLEAR, STEP, Prompt
-from icl_core.identification.speed_filter import MOST_GAIN, SpeedFilter
-from icl_core.identification.terms import Motion, Wave, amplitudes, load_friction_term, with_amplitudes
 from icl_core.signals import Array
 from icl_core.signals.spectrum import Complex
 

@@ -10,10 +10,10 @@ from icl_core.jobs import SILENT, Job
 from icl_core.signals import FeedforwardTable, PiGains, Profile
 from icl_core.signals.methods import Run
 from icl_core.signals.spectrum import Spectra
+from icl_core.workflow.known import Identification
 from icl_core.workflow.player import Player
+from icl_core.workflow.playing.trial_run import try_gently
 from icl_core.workflow.preconditions import require_same_machine
-from icl_core.workflow.predict import Identification
-from icl_core.workflow.trial_run import try_gently
 
 METHOD = "refined"
 MOST_RUNS = 100

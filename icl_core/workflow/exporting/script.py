@@ -10,7 +10,7 @@ from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.errors import InputError
 from icl_core.files.export.integer_table import IntegerTable, from_rest_to_rest
 from icl_core.signals import Capture, Limits, PiGains, Profile
-from icl_core.workflow.recorded import recorded_loop, recorded_setups
+from icl_core.workflow.playing.recorded import recorded_loop, recorded_setups
 
 NOT_RECORDED = (
     "A script needs the chip's set-up and the limits, which only a capture recorded by icltune holds. "

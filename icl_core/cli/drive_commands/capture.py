@@ -26,7 +26,7 @@ def command(out: Path, paper: bool, as_json: bool, drive: DriveOptions, **sweep:
     from icl_core.errors import InputError
     from icl_core.files.export.save import check_output, save_capture
     from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
-    from icl_core.workflow.rescue import check_writable, rescue
+    from icl_core.workflow.playing.rescue import check_writable, rescue
 
     require_drive(drive)
     check_output(out)

@@ -17,8 +17,8 @@ from icl_core.model.motor.network import MotorModel
 from icl_core.signals import Array, Capture, FeedforwardTable, PiGains, Profile
 from icl_core.signals.spectrum import noise_level
 from icl_core.training.targets import Lesson
-from icl_core.workflow.examples import Example
-from icl_core.workflow.predict import Identification, identify
+from icl_core.workflow.known import Identification
+from icl_core.workflow.learning.examples import Example
 from icl_core.workflow.simulated import quiet_run
 
 MOST_CYCLES = 600.0  # of the prompt's band; only so much of a longer run is used
@@ -34,7 +34,7 @@ def lessons_from(examples: Sequence[Example], model: MotorModel, job: Job = SILE
 
     @cache
     def read(capture: Capture) -> Identification:
-        return identify(capture, model)
+        return Identification([capture], lambda: model)
 
     lessons: list[Lesson] = []
     for example in examples:

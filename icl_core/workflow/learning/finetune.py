@@ -15,9 +15,9 @@ from icl_core.model.motor.network import FINETUNE_KIND, MOTOR_KIND, MotorModel, 
 from icl_core.model.threads import one_thread
 from icl_core.training.finetune import LAYERS, finetune_layer, tracking_errors
 from icl_core.training.targets import Lesson
-from icl_core.workflow.examples import Example
-from icl_core.workflow.finetune_sources import copy_examples
-from icl_core.workflow.finetune_targets import lessons_from
+from icl_core.workflow.learning.examples import Example
+from icl_core.workflow.learning.finetune_sources import copy_examples
+from icl_core.workflow.learning.finetune_targets import lessons_from
 from icl_core.workflow.preconditions import machine_of
 
 EPOCHS = 20
@@ -124,6 +124,7 @@ def finetune(
             found.extend(tracking_errors(trial, unseen, each))
     ratios = {each: found / tracking_errors(base, held_out, each) for each, found in errors.items()}
     after, ratio = geometric_mean(errors[method]), geometric_mean(ratios[method])
+    objection: str | None
     if ratios[method].max() > MUCH_WORSE:
         objection = "much worse on one"
     else:

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from icl_core.identification.parameters import AT, NUDGE, SHAPE, Parameters
+from icl_core.identification.fitting.parameters import AT, NUDGE, SHAPE, Parameters
 from icl_core.identification.prompt import STEP, STEPS_PER_ROW
 from icl_core.jit import compiled, inlined
 from icl_core.signals import Array

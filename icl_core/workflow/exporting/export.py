@@ -13,11 +13,11 @@ from icl_core.files.reading import PathLike
 from icl_core.identification.coverage import MOVING
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.profile import CORNER_LIST_RATE_HZ
+from icl_core.workflow.exporting.script import NOT_RECORDED, make_program, require_scriptable
+from icl_core.workflow.known import Identification
+from icl_core.workflow.playing.recorded import recorded_rate_hz
+from icl_core.workflow.playing.rescue import check_writable
 from icl_core.workflow.preconditions import BeyondLimits, limits_exceeded, require_own_capture
-from icl_core.workflow.predict import Identification
-from icl_core.workflow.recorded import recorded_rate_hz
-from icl_core.workflow.rescue import check_writable
-from icl_core.workflow.script import NOT_RECORDED, make_program, require_scriptable
 
 FORMATS = {
     ".csv": "CSV table",
@@ -74,7 +74,7 @@ def export(
         save_header(path, integers, resting_ma or (0, 0), name, notes)
         return unnamed + notices + _header_notices(integers) + ([] if resting_ma else [NO_RESTING_CURRENT])
     if suffix == ".html":
-        from icl_core.workflow.report import write_report
+        from icl_core.workflow.exporting.report import write_report
 
         notices += direction_doubts(identification) if identification else []
         write_report(path, table, identification, runs or {}, limits, gains, name, notes, notices)

@@ -15,11 +15,11 @@ from icl_core.signals import Array, Capture, Limits, PiGains, Profile
 from icl_core.signals.moves import RATE_HZ, REST_S, SPEED_SHARE, TRAVEL_SHARE
 from icl_core.workflow.default_moves import covered
 from icl_core.workflow.player import Player
+from icl_core.workflow.playing.trial_run import try_gently
 from icl_core.workflow.preconditions import require_same_machine
-from icl_core.workflow.trial_run import try_gently
 
 if TYPE_CHECKING:
-    from icl_core.workflow.predict import Identification
+    from icl_core.workflow.known import Identification
 
 EXAMPLES = Shelf("example", SUFFIX)
 RUN_NAME = "example"

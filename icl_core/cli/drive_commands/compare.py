@@ -50,8 +50,8 @@ def command(
     """
     from icl_core.workflow.compare import DEFAULT_METHODS, compare
     from icl_core.workflow.default_moves import covered_move
-    from icl_core.workflow.refine import refine
-    from icl_core.workflow.rescue import check_writable
+    from icl_core.workflow.learning.refine import refine
+    from icl_core.workflow.playing.rescue import check_writable
     from icl_core.workflow.results import PLOT, run_saver, save_plot
 
     captures = machine.load_prompts(prompts, options)

@@ -13,7 +13,7 @@ from icl_core.files.project.archive import MANIFEST, SUFFIX, Project, load_proje
 from icl_core.library.finetune_record import FinetuneRecord, read_record
 from icl_core.library.models import rebuilds_of
 from icl_core.signals import Capture
-from icl_core.workflow.examples import EXAMPLES, Example, list_examples, load_example
+from icl_core.workflow.learning.examples import EXAMPLES, Example, list_examples, load_example
 
 
 def copy_examples(examples: Sequence[Example], weights: Path) -> Path:

@@ -67,10 +67,10 @@ def command(
     from icl_core.control.metrics import measure
     from icl_core.files.export.save import check_output, save_table
     from icl_core.workflow.default_moves import covered_move
-    from icl_core.workflow.examples import EXAMPLES, Example, save_example
-    from icl_core.workflow.export import FORMATS, check_export, export
-    from icl_core.workflow.refine import refine
-    from icl_core.workflow.rescue import check_writable, rescue
+    from icl_core.workflow.exporting.export import FORMATS, check_export, export
+    from icl_core.workflow.learning.examples import EXAMPLES, Example, save_example
+    from icl_core.workflow.learning.refine import refine
+    from icl_core.workflow.playing.rescue import check_writable, rescue
     from icl_core.workflow.results import run_saver
 
     inputs = [*prompts, *filter(None, [target, table, log])]
@@ -136,9 +136,9 @@ def _from_log(
     options: "ImportOptions",
 ) -> None:
     from icl_core.library.models import resolve_model
-    from icl_core.workflow.export import export
+    from icl_core.workflow.exporting.export import export
+    from icl_core.workflow.learning.refine_imported import refine_from_run
     from icl_core.workflow.predict import identify
-    from icl_core.workflow.refine_imported import refine_from_run
 
     job = Job(on_notice=partial(click.echo, err=True))
     known = identify(machine.load_prompts(prompts, options), resolve_model(model), job=job)

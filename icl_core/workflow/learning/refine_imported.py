@@ -12,10 +12,10 @@ from icl_core.errors import InputError
 from icl_core.signals import Array, Capture, FeedforwardTable, PiGains
 from icl_core.signals.arrays import rms
 from icl_core.signals.spectrum import Spectra
-from icl_core.workflow.export import found_gains
+from icl_core.workflow.exporting.export import found_gains
+from icl_core.workflow.known import Identification
+from icl_core.workflow.learning.refine import METHOD
 from icl_core.workflow.preconditions import difference
-from icl_core.workflow.predict import Identification
-from icl_core.workflow.refine import METHOD
 
 FINE = 8  # trial shifts for each row
 SAME_CLOCK_S = 0.05  # a speed that lags the table by less was logged on the table's clock

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from icl_core.identification.fit import MOST_WAVES, WAVE_SPREAD, Fit, Problem, prior
-from icl_core.identification.parameters import SEARCHED
+from icl_core.identification.fitting.fit import MOST_WAVES, WAVE_SPREAD, Fit, Problem, prior
+from icl_core.identification.fitting.parameters import SEARCHED
+from icl_core.identification.fitting.terms import Wave
 from icl_core.identification.prompt import STEPS_PER_ROW
-from icl_core.identification.terms import Wave
 from icl_core.signals import Array
 from icl_core.signals.spectrum import Complex
 

@@ -66,9 +66,9 @@ def recorded_loop(
 
 
 def _fitted_machine(captures: Sequence[Capture]) -> tuple[Machine, float]:
-    from icl_core.workflow.predict import identify
+    from icl_core.workflow.known import Identification
 
-    fit, notes = identify(captures).physics, captures[0].notes
+    fit, notes = Identification(captures).physics, captures[0].notes
     holding_a = fit.offset_a if notes.get("load_can_fall") else 0.0
     scale = ChipScale.from_notes(notes)
     return Machine(

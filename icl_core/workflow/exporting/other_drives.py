@@ -7,9 +7,9 @@ from icl_core.errors import InputError
 from icl_core.files.export.rendering import rendered
 from icl_core.signals import PiGains
 from icl_core.signals.mechanical import Mechanics
-from icl_core.workflow.coefficients import covered_sentence, model_doubts
-from icl_core.workflow.export import flip_notices, found_gains
-from icl_core.workflow.predict import Identification
+from icl_core.workflow.exporting.coefficients import covered_sentence, model_doubts
+from icl_core.workflow.exporting.export import flip_notices, found_gains
+from icl_core.workflow.known import Identification
 
 DRIVES = ("odrive", "moteus", "wpilib")
 VOLTS = ("v", "volt", "volts")

@@ -14,7 +14,7 @@ from icl_core.identification.grade import grade
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains
 from icl_core.signals.methods import label
 from icl_core.signals.units import RPM
-from icl_core.workflow.predict import Identification
+from icl_core.workflow.known import Identification
 from icl_core.workflow.warnings import doubts
 
 METRICS = ("Method", "Source", "Runs", "RMS error (rpm)", "Peak error (rpm)", "Settling (s)", "RMS current (A)")

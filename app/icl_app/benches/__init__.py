@@ -1,1 +1,0 @@
-"""Benchmarks that need Qt; the entry point adds them to `icltune bench`."""

@@ -1,0 +1,1 @@
+"""The terms of the machine model, and the search that fits them."""

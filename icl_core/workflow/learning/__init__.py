@@ -1,0 +1,1 @@
+"""Doing better from further runs: examples, finetuning and refinement."""

@@ -1,0 +1,1 @@
+"""What every run of a machine shares, whichever step asks for it."""
