@@ -2,12 +2,10 @@
 
 import logging
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import cast
 
 import numba
 from numba.core import event
-
-F = TypeVar("F", bound=Callable[..., object])
 
 # Reordering arithmetic is allowed, but NaN and infinity keep their meaning: limits may be infinite.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
@@ -30,11 +28,11 @@ class _FirstCompilation(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _FirstCompilation())
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., object]](function: F) -> F:
     """Compile on first use, cache on disk, and release the GIL while running."""
     return cast(F, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., object]](function: F) -> F:
     """Like `compiled`, for a helper in the innermost loop."""
     return cast(F, numba.njit(cache=True, fastmath=_FAST_MATH, error_model="numpy", inline="always")(function))

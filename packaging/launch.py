@@ -1,4 +1,4 @@
-"""Install icltune into `.venv` if that is needed, then run it. Needs only Python 3.11 or later.
+"""Install icltune into `.venv` if that is needed, then run it. Needs only Python 3.15 or later.
 
 python packaging/launch.py                open the app
 python packaging/launch.py ARGUMENTS      run `icltune ARGUMENTS`
@@ -22,6 +22,7 @@ from typing import NoReturn
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 STAMP = ENVIRONMENT / "icltune.stamp"  # what was installed, or UNFINISHED while pip is at work
+OLDEST_PYTHON = (3, 15)
 UNFINISHED = "unfinished"
 TORCH_CPU_INDEX = os.environ.get("ICLTUNE_TORCH_INDEX", "https://download.pytorch.org/whl/cpu")
 EXIT_INTERRUPTED = 130
@@ -112,9 +113,15 @@ def start_afresh() -> None:
     create(ENVIRONMENT)
 
 
+def is_outdated() -> bool:
+    """Whether an earlier launch made the environment with a Python that is now too old."""
+    probe = [str(program(ENVIRONMENT, "python")), "-c", f"import sys; sys.exit(sys.version_info < {OLDEST_PYTHON})"]
+    return installed() is not None and subprocess.run(probe, check=False).returncode != 0
+
+
 def install(fingerprint: str) -> None:
     # An interrupted pip can leave half a package that it later takes for a whole one.
-    if installed() == UNFINISHED or not program(ENVIRONMENT, "python").exists():
+    if installed() == UNFINISHED or is_outdated() or not program(ENVIRONMENT, "python").exists():
         say(f"Installing icltune into {ENVIRONMENT}. This happens once and takes a few minutes.")
         start_afresh()
     else:
@@ -160,8 +167,8 @@ def run_tests(arguments: list[str]) -> NoReturn:
 
 
 def main(arguments: list[str]) -> NoReturn:
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit(f"Error: icltune needs Python 3.11 or later, and this is Python {sys.version.split()[0]}.")
+    if sys.version_info < OLDEST_PYTHON:
+        sys.exit(f"Error: icltune needs Python 3.15 or later, and this is Python {sys.version.split()[0]}.")
     try:
         ensure_installed()
     except KeyboardInterrupt:

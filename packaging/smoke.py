@@ -33,7 +33,7 @@ class Trial:
         self.variables = os.environ | {"ICLTUNE_HOME": str(folder / "home"), "QT_QPA_PLATFORM": "offscreen"}
 
     @contextmanager
-    def running(self, arguments: str = "") -> Iterator["subprocess.Popen[str]"]:
+    def running(self, arguments: str = "") -> Iterator[subprocess.Popen[str]]:
         command = [str(self.icltune), *arguments.split()]
         with subprocess.Popen(command, cwd=self.folder, env=self.variables, stdout=subprocess.PIPE, text=True) as child:
             try:

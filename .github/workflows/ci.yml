@@ -26,7 +26,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: "3.15"
 
       - name: Install the oldest version of each dependency that pyproject.toml allows
         run: |
@@ -44,11 +44,11 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-22.04, windows-latest, macos-latest]
-        python: ["3.11", "3.x"]  # the oldest, and the newest release
+        python: ["3.15", "3.x"]  # the oldest, and the newest release
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     env:
-      BUNDLE: ${{ matrix.python == '3.11' && (github.ref_type == 'tag' || github.event_name == 'workflow_dispatch') }}
+      BUNDLE: ${{ matrix.python == '3.15' && (github.ref_type == 'tag' || github.event_name == 'workflow_dispatch') }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
@@ -14,23 +14,31 @@ from icl_core.errors import IclError, InputError
 from icl_core.jobs import Job, Progress
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.moves import MOVES, Move, preset
+lazy from icl_core.identification.coverage import Uncovered
+lazy from icl_core.workflow.default_moves import covered, covered_points
+lazy from icl_core.workflow.exporting.export import stated_limits
+lazy from icl_core.workflow.known import Identification
+lazy from icl_core.workflow.preconditions import limits_exceeded
+lazy from icl_core.workflow.predict import identify
+lazy from icl_core.workflow.saved_models import open_model
+lazy from icl_core.workflow.session import Session
+lazy from icl_core.workflow.simulated import pi_current, stand_in_limits
+lazy from icl_core.workflow.warnings import position_notices
 
-if TYPE_CHECKING:
-    from icl_core.identification.coverage import Uncovered
-    from icl_core.workflow.known import Identification
-    from icl_core.workflow.session import Session
-
-T = TypeVar("T")
 PREVIEW_RATE_HZ = 500.0
 CORNERS_APART_S = 0.05  # a file with rows this far apart lists corners, not samples
 PREDICTED_METHODS = ("physics", "icl")
+
+# A dataclass evaluates its annotations, which would load the lazy imports before the window opens. Aliases wait.
+type Known = Identification
+type Gaps = Sequence[Uncovered]
 
 
 @dataclass(frozen=True)
 class Analysis:
     """An identification whose lazy parts are all computed, so that the GUI thread may read them."""
 
-    identification: "Identification"
+    identification: Known
     first_moves: dict[str, Move]  # one of each kind, inside the limits and what the captures covered
     top_speed_rad_s: float
     model_notices: list[str]  # why the model in use may not be for this machine
@@ -41,17 +49,12 @@ class Prediction:
     profile: Profile
     tables: dict[str, FeedforwardTable]
     pi_alone: Capture | None
-    uncovered: Sequence["Uncovered"]
+    uncovered: Gaps
     misfit: str  # why the connected drive would refuse the move
     cautions: list[str]  # the limits that it exceeds, or how that drive would cut it back or move the axis for it
 
 
 def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | None) -> Analysis:
-    from icl_core.workflow.default_moves import covered, covered_points
-    from icl_core.workflow.predict import identify
-    from icl_core.workflow.saved_models import open_model
-    from icl_core.workflow.simulated import stand_in_limits
-
     notices: list[str] = []
     opened = open_model(model, may_rebuild=False)  # the motor may be running
     identification = identify(captures, opened.for_captures(captures, Job(on_notice=notices.append)))
@@ -64,17 +67,12 @@ def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | No
 
 
 def predict(
-    identification: "Identification",
+    identification: Identification,
     move: Move | Profile,
-    session: "Session | None",
+    session: Session | None,
     gains: PiGains | None,
     limits: Limits | None,
 ) -> Prediction:
-    from icl_core.workflow.exporting.export import stated_limits
-    from icl_core.workflow.preconditions import limits_exceeded
-    from icl_core.workflow.simulated import pi_current
-    from icl_core.workflow.warnings import position_notices
-
     profile = move.evenly() if isinstance(move, Profile) else move.profile(PREVIEW_RATE_HZ)
     if profile.period_s >= CORNERS_APART_S:
         profile = profile.resampled(PREVIEW_RATE_HZ)
@@ -94,7 +92,7 @@ def predict(
     return Prediction(profile, tables, pi_alone, identification.uncovered(profile), misfit, cautions)
 
 
-class Derived(Generic[T]):
+class Derived[T]:
     """A value that is computed from inputs. The last one stays on show until its successor is ready."""
 
     def __init__(self) -> None:

@@ -18,7 +18,7 @@ DEBIAN_PACKAGES = (
 WITHOUT_WINDOW = "`icltune --help` lists what works without a window."
 
 
-def start_qt() -> "QApplication":
+def start_qt() -> QApplication:
     """Call this before NumPy loads."""
     # The model's matrices are small, and idle BLAS threads spin on the cores that the window and the stream need.
     for library in ("OMP", "OPENBLAS"):

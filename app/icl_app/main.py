@@ -7,6 +7,10 @@ import signal
 import sys
 from pathlib import Path
 
+lazy from icl_app.application import run
+lazy from icl_app.display import start_qt
+lazy from icl_core.cli.main import bench, cli
+
 PROJECT_SUFFIX = ".icltune"
 
 
@@ -23,15 +27,9 @@ def _run() -> None:
     multiprocessing.freeze_support()
     arguments = sys.argv[1:]
     if not arguments or (len(arguments) == 1 and arguments[0].lower().endswith(PROJECT_SUFFIX)):
-        from icl_app.display import start_qt
-
         application = start_qt()
 
-        from icl_app.application import run
-
         sys.exit(run(application, Path(arguments[0]) if arguments else None))
-
-    from icl_core.cli.main import bench, cli
 
     bench.modules["app"] = "icl_app.measuring.command"
     cli(prog_name="icltune")

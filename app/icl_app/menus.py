@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QAction, QActionGroup, QDesktopServices, QKeySequence
@@ -12,9 +11,7 @@ from PySide6.QtWidgets import QMenu, QMessageBox
 from icl_app import theme
 from icl_app.dialogs.question import ask
 from icl_app.settings import log_path
-
-if TYPE_CHECKING:
-    from icl_app.window import Window
+lazy from icl_app.window import Window
 
 Key = QKeySequence.StandardKey
 ABOUT = (
@@ -26,7 +23,7 @@ ABOUT = (
 
 
 class Menus:
-    def __init__(self, window: "Window") -> None:
+    def __init__(self, window: Window) -> None:
         self._window = window
         bar, projects = window.menuBar(), window.projects
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from PySide6.QtWidgets import QMessageBox, QWidget
 
@@ -18,7 +17,6 @@ from icl_core.files.project.archive import SUFFIX, Project, load_project, save_p
 from icl_core.files.project.recovery import Abandoned, abandoned
 from icl_core.jobs import Progress
 
-T = TypeVar("T")
 Button = QMessageBox.StandardButton
 
 
@@ -110,7 +108,7 @@ class Projects:
         }
         self._bench.page_requested.emit(next((key for key, result in reached.items() if result), "connect"))
 
-    def _start(
+    def _start[T](
         self,
         stage: str,
         work: Callable[[], T],

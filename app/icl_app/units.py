@@ -54,7 +54,7 @@ class Units:
     acceleration: Unit
 
     @classmethod
-    def of(cls, speed: str, lead_m: float | None) -> "Units":
+    def of(cls, speed: str, lead_m: float | None) -> Units:
         """Millimetres need a lead; without one they give way to rpm. A log without a shaft has nothing else."""
         if lead_m == NO_LEAD_M:
             speed = LINEAR

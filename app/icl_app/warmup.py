@@ -9,6 +9,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from icl_core.jobs import Job
+lazy from icl_core.sim.family import benchmark_case, benchmark_moves
+lazy from icl_core.workflow.predict import identify
+lazy from icl_core.workflow.simulated import pi_current
 
 # Python holds the GIL while it loads a shared library, and each of these takes 0.1 to 0.4 s.
 LARGE_LIBRARIES = {"torch": "lib/libtorch_python.*", "llvmlite": "binding/libllvmlite.*"}
@@ -30,10 +33,6 @@ def load_libraries(job: Job) -> None:
 
 def rehearse(job: Job) -> None:
     """Predict once for a simulated machine, so that numba has compiled before the first real capture ends."""
-    from icl_core.sim.family import benchmark_case, benchmark_moves
-    from icl_core.workflow.predict import identify
-    from icl_core.workflow.simulated import pi_current
-
     stage = "Preparing the model (slow on first launch)…"
     job.report(stage)
     identification = identify(benchmark_case(0).capture)

@@ -22,6 +22,7 @@ from icl_app.widgets.welcome import Welcome
 from icl_app.workbench import Workbench
 from icl_core.errors import Cancelled, IclError
 from icl_core.files.project.archive import SUFFIX
+lazy from icl_app.pages.later import LATER_PAGES
 
 FRAME_MS, IDLE_FRAME_MS = 25, 200
 SIZE, SMALLEST = (1366, 768), (1100, 620)
@@ -83,8 +84,6 @@ class Window(QMainWindow):
     def page_at(self, key: str) -> Any:
         """Pages other than the first are built behind the window, or here if the user is quicker."""
         if key not in self.pages:
-            from icl_app.pages.later import LATER_PAGES
-
             self._add(LATER_PAGES[key](self.bench))
         return self.pages[key]
 

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
@@ -19,9 +19,9 @@ from icl_core.jobs import Job, Progress
 from icl_core.library import models
 from icl_core.signals import PiGains
 from icl_core.signals.moves import MOVES
-
-if TYPE_CHECKING:
-    from icl_core.workflow.session import Session
+lazy from icl_core.workflow.preconditions import why_not_play
+lazy from icl_core.workflow.saved_models import open_model
+lazy from icl_core.workflow.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -86,8 +86,6 @@ class Workbench(QObject):
         """As a job, so that it never overlaps a motor run."""
 
         def work(job: Job) -> None:
-            from icl_core.workflow.saved_models import open_model
-
             open_model(Path(path), job)
 
         def done(_: None) -> None:
@@ -176,7 +174,7 @@ class Workbench(QObject):
         if self.session:
             self.session.stop()
 
-    def own(self, session: "Session") -> "Session":
+    def own(self, session: Session) -> Session:
         """For the worker that connects, so that the session is closed even if the window closes first."""
         self._opened = session
         return session
@@ -254,8 +252,6 @@ class Workbench(QObject):
 
     def why_not_play(self) -> str | None:
         """What must happen before something that was learned from the captures may run on the drive."""
-        from icl_core.workflow.preconditions import why_not_play
-
         if why_not := self.why_not_move() or self.why_no_analysis():
             return why_not
         if self.document.prompt_is_foreign:  # the project also knows this of captures too old to say so themselves

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from queue import SimpleQueue
 from threading import Event
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
@@ -15,7 +15,6 @@ from icl_core.errors import IclError
 from icl_core.jobs import Job, Progress
 from icl_core.signals import Samples
 
-T = TypeVar("T")
 DELIVERY_MS = 5
 log = logging.getLogger(__name__)
 
@@ -25,7 +24,7 @@ def ignore(*_: object) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Task(Generic[T]):
+class Task[T]:
     """`work` runs in the worker; every callback runs in the GUI thread."""
 
     work: Callable[[Job], T]

@@ -28,7 +28,7 @@ class _Run:
     cutoff_hz: float
 
     @classmethod
-    def read(cls, path: Path, cutoff_hz: float, has_position: bool) -> "_Run":
+    def read(cls, path: Path, cutoff_hz: float, has_position: bool) -> _Run:
         stamps_s, *signals = np.loadtxt(path, delimiter=",", skiprows=1, unpack=True)
         grid_s = np.arange(stamps_s[0], stamps_s[-1], np.median(np.diff(stamps_s)))
         position, velocity, effort = (np.interp(grid_s, stamps_s, signal) for signal in signals)

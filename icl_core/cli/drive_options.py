@@ -8,18 +8,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from icl_core.cli.file_options import FILE, Amount, Command
 from icl_core.errors import DriveError, IclError, InputError
 from icl_core.jobs import Job
-
-if TYPE_CHECKING:
-    from icl_core.drive.tmc9660.setup import Setup
-    from icl_core.signals import Capture, FeedforwardTable, Limits
-    from icl_core.workflow.session import Session
+lazy from icl_core.drive.errors import GainsUnusable
+lazy from icl_core.drive.safety.plan import describe_distance
+lazy from icl_core.drive.tmc9660.diagnostics import save_bundle
+lazy from icl_core.drive.tmc9660.ports import DEFAULT_BAUD
+lazy from icl_core.drive.tmc9660.setup import Setup, parse_shunt
+lazy from icl_core.files.export.save import check_output
+lazy from icl_core.library.setups import presets, saved_setup
+lazy from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains
+lazy from icl_core.signals.units import Axis, parse, parse_travel
+lazy from icl_core.sim.rigs import named_rig
+lazy from icl_core.workflow.preconditions import require_table_fits, why_not_play
+lazy from icl_core.workflow.session import Session, connect, connect_emulated
 
 _DRIVE: dict[str, dict[str, Any]] = {
     "--port": {"help": "The drive's serial port; `icltune ports` lists them."},
@@ -73,13 +80,9 @@ class DriveOptions:
 
     @contextmanager
     def session(
-        self, job: Job, captures: Sequence["Capture"] = (), table: "FeedforwardTable | None" = None
-    ) -> Iterator["Session"]:
+        self, job: Job, captures: Sequence[Capture] = (), table: FeedforwardTable | None = None
+    ) -> Iterator[Session]:
         """Connected and checked; the emulated bldc rig unless a drive is named. A limited axis ends where it began."""
-        from icl_core.drive.errors import GainsUnusable
-        from icl_core.signals import PiGains
-        from icl_core.workflow.preconditions import require_table_fits, why_not_play
-
         gains = PiGains(*_numbers(self.gains)) if self.gains and self.gains != "safe" else None
         with self.connected(job, moves=True) as session:
             if why_not := why_not_play(captures, session):  # before the check moves anything
@@ -98,10 +101,8 @@ class DriveOptions:
                     job.on_notice(_whereabouts(session))
 
     @contextmanager
-    def connected(self, job: Job, *, moves: bool = False) -> Iterator["Session"]:
+    def connected(self, job: Job, *, moves: bool = False) -> Iterator[Session]:
         """With the set-up corrected. If it `moves`, the limits are applied too, and count from where the axis is."""
-        from icl_core.files.export.save import check_output
-
         if self.diagnostics:
             check_output(self.diagnostics, suffixes=[".zip"])
         limits = self.limits() if moves else None
@@ -124,13 +125,8 @@ class DriveOptions:
                 session.confirm_origin()
             yield session
 
-    def limits(self) -> "Limits":
+    def limits(self) -> Limits:
         """The flags, on top of a saved set-up's limits or an emulated rig's."""
-        from icl_core.library.setups import saved_setup
-        from icl_core.signals import Limits
-        from icl_core.signals.units import Axis, parse, parse_travel
-        from icl_core.sim.rigs import named_rig
-
         known = saved_setup(self.setup).limits if self.setup else None
         known = known or (named_rig(self.rig or "bldc").limits if self.port is None else None)
         values = dict(vars(known)) if known else {}
@@ -150,11 +146,7 @@ class DriveOptions:
             )
         return Limits(**values)
 
-    def _connect(self, job: Job) -> "Session":
-        from icl_core.drive.tmc9660.diagnostics import save_bundle
-        from icl_core.drive.tmc9660.ports import DEFAULT_BAUD
-        from icl_core.workflow.session import connect, connect_emulated
-
+    def _connect(self, job: Job) -> Session:
         if self.port is None:
             return connect_emulated(self.rig or "bldc", self.link or "uart")
         if self.rig or self.link:
@@ -167,11 +159,8 @@ class DriveOptions:
                 job.on_notice(f"Diagnostics are in {self.diagnostics}.")
             raise
 
-    def _corrected(self, found: "Setup") -> "Setup | None":
+    def _corrected(self, found: Setup) -> Setup | None:
         """None if nothing is stated."""
-        from icl_core.drive.tmc9660.setup import parse_shunt
-        from icl_core.library.setups import presets, saved_setup
-
         setup = saved_setup(self.setup).setup if self.setup else found
         if self.preset:
             if self.preset not in presets():
@@ -209,7 +198,7 @@ def _numbers(gains: str) -> tuple[float, float]:
     return kp, ki
 
 
-def _return_to_origin(session: "Session", job: Job) -> None:
+def _return_to_origin(session: Session, job: Job) -> None:
     """The command's runs are over, so a failure here is raised only once it has given their results."""
     try:
         session.return_to_origin(job=job)
@@ -221,10 +210,8 @@ def _return_to_origin(session: "Session", job: Job) -> None:
         click.get_current_context().call_on_close(fail)
 
 
-def _whereabouts(session: "Session") -> str:
+def _whereabouts(session: Session) -> str:
     """The next command counts its travel from here."""
-    from icl_core.drive.safety.plan import describe_distance
-
     position_rad = session.status.position_rad
     if position_rad is None or not session.status.connected:
         return "The axis's position is lost. Look where it stands before stating the travel again."

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import click
 
 from icl_core.errors import InputError
-
-if TYPE_CHECKING:
-    from icl_core.files.options import ImportOptions
-    from icl_core.signals import Capture, FeedforwardTable, PiGains, Profile
-    from icl_core.signals.units import Quantity
+lazy from icl_core.files.options import ImportNotice, ImportOptions, Unsettled, respelled
+lazy from icl_core.files.read.load import load_profile, load_table
+lazy from icl_core.signals import Capture, FeedforwardTable, PiGains, Profile
+lazy from icl_core.signals.mechanical import Mechanics
+lazy from icl_core.signals.units import Quantity, parse
 
 Command = Callable[..., Any]
 
@@ -30,8 +30,6 @@ class Amount(click.ParamType[float]):
         self.name, self.usual_unit = quantity, usual_unit
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        from icl_core.signals.units import parse
-
         text = str(value)
         return parse(text + self.usual_unit if text[-1:].isdigit() else text, cast("Quantity", self.name))
 
@@ -82,16 +80,12 @@ def _flag(field: str, prefix: str) -> str:
 
 def in_flags(message: str, prefix: str = "") -> str:
     """A reader's message, with flags in place of the options' Python names."""
-    from icl_core.files.options import respelled
-
     return respelled(message, lambda field: _flag(field, prefix))
 
 
 @contextmanager
 def naming_flags(prefix: str = "") -> Iterator[None]:
     """Let a reader's open questions name the flags that answer them, and print its notices as plain lines."""
-    from icl_core.files.options import ImportNotice, Unsettled
-
     show_other = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
@@ -118,31 +112,23 @@ def target_import_options(command: Command) -> Command:
     return _with_flags(command, "target_options", TARGET, [*_MOTION, *_AXIS])
 
 
-def load_target(path: Path, target_options: "ImportOptions", captures: Sequence["Capture"] = ()) -> "Profile":
+def load_target(path: Path, target_options: ImportOptions, captures: Sequence[Capture] = ()) -> Profile:
     """A linear move has the lead that the captures were read with."""
-    from icl_core.files.read.load import load_profile
-    from icl_core.signals.mechanical import Mechanics
-
     if captures and target_options.lead_m is None:
         target_options = replace(target_options, lead_m=Mechanics.of(captures[0]).lead_m)
     with naming_flags(TARGET):
         return load_profile(path, target_options)
 
 
-def load_saved_table(path: Path) -> "FeedforwardTable":
+def load_saved_table(path: Path) -> FeedforwardTable:
     """A table needs no flags, as icltune wrote it."""
-    from icl_core.files.options import Unsettled
-    from icl_core.files.read.load import load_table
-
     try:
         return load_table(path)
     except Unsettled as unsettled:
         raise InputError(f"{path} is not a table with the columns time_s, velocity_rad_s and iq_a.") from unsettled
 
 
-def parse_gains(text: str | None) -> "PiGains | None":
-    from icl_core.signals import PiGains
-
+def parse_gains(text: str | None) -> PiGains | None:
     if text is None:
         return None
     try:
@@ -167,8 +153,6 @@ def _with_flags(command: Command, keyword: str, prefix: str, fields: list[str]) 
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> Any:
-        from icl_core.files.options import ImportOptions
-
         values = {field: arguments[name] for field, name in names.items()}
         for field in added:
             del arguments[names[field]]

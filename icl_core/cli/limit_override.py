@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import click
 
 from icl_core.errors import InputError
+lazy from icl_core.workflow.preconditions import BeyondLimits
 
 beyond_limits_option = click.option(
     "--beyond-limits", is_flag=True, help="Write the table even if it exceeds the limits that the capture states."
@@ -14,8 +15,6 @@ beyond_limits_option = click.option(
 
 @contextmanager
 def naming_the_flag() -> Iterator[None]:
-    from icl_core.workflow.preconditions import BeyondLimits
-
     try:
         yield
     except BeyondLimits as error:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -12,14 +11,20 @@ from icl_core.cli.file_options import FILE, load_target
 from icl_core.cli.output import print_table
 from icl_core.errors import InputError
 from icl_core.jobs import Job
-
-if TYPE_CHECKING:
-    from icl_core.files.options import ImportOptions
-    from icl_core.signals import Capture, PiGains, Profile
-    from icl_core.workflow.compare import Comparison
-    from icl_core.workflow.known import Identification
-    from icl_core.workflow.player import Player
-    from icl_core.workflow.session import Session
+lazy from icl_core.files.options import ImportOptions
+lazy from icl_core.files.read.load import load_capture
+lazy from icl_core.identification.grade import grade
+lazy from icl_core.library.models import resolve_model
+lazy from icl_core.signals import Capture, PiGains, Profile
+lazy from icl_core.signals.methods import label
+lazy from icl_core.workflow.compare import Comparison
+lazy from icl_core.workflow.known import Identification
+lazy from icl_core.workflow.player import Player
+lazy from icl_core.workflow.predict import identify
+lazy from icl_core.workflow.saved_models import open_model
+lazy from icl_core.workflow.session import Session
+lazy from icl_core.workflow.simulated import IDENTIFIED_CAVEAT, identified_player
+lazy from icl_core.workflow.tune import tune
 
 prompt_option = click.option(
     "--prompt", "prompts", type=FILE, multiple=True, help="A capture of this machine. Default: capture a chirp first."
@@ -28,23 +33,17 @@ target_option = click.option("--target", type=FILE, help="The move. Default: fou
 tuned_option = click.option("--tuned", is_flag=True, help="Tune the PI first, and run under those gains.")
 
 
-def load_prompts(paths: Sequence[Path], options: "ImportOptions") -> list["Capture"]:
-    from icl_core.files.read.load import load_capture
-
+def load_prompts(paths: Sequence[Path], options: ImportOptions) -> list[Capture]:
     return [load_capture(path, options) for path in paths]
 
 
-def load_move(path: Path | None, options: "ImportOptions", captures: Sequence["Capture"] = ()) -> "Profile | None":
+def load_move(path: Path | None, options: ImportOptions, captures: Sequence[Capture] = ()) -> Profile | None:
     return None if path is None else load_target(path, options, captures)
 
 
 @contextmanager
-def captured(
-    drive: DriveOptions, captures: list["Capture"], job: Job
-) -> Iterator[tuple["Session | None", list["Capture"]]]:
+def captured(drive: DriveOptions, captures: list[Capture], job: Job) -> Iterator[tuple[Session | None, list[Capture]]]:
     """The drive that was named, if any, and graded captures. Without a capture, one is made: if need be, emulated."""
-    from icl_core.identification.grade import grade
-
     with drive.session(job, captures) if drive.given or not captures else nullcontext() as session:
         if session and not captures:
             captures = [session.capture(job=job)]
@@ -55,14 +54,9 @@ def captured(
 
 @contextmanager
 def machine(
-    drive: DriveOptions, prompts: list["Capture"], model: str | None, job: Job, *, simulate: bool = True
-) -> Iterator[tuple["Player", "Identification"]]:
+    drive: DriveOptions, prompts: list[Capture], model: str | None, job: Job, *, simulate: bool = True
+) -> Iterator[tuple[Player, Identification]]:
     """Like `captured`, with a simulation of the identified machine in place of a missing drive."""
-    from icl_core.library.models import resolve_model
-    from icl_core.workflow.predict import identify
-    from icl_core.workflow.saved_models import open_model
-    from icl_core.workflow.simulated import IDENTIFIED_CAVEAT, identified_player
-
     if prompts and not (drive.given or simulate):
         raise InputError("This learns from runs of the machine itself. Give --port, or --rig for an emulated one.")
     opened = open_model(resolve_model(model), job)  # before anything moves
@@ -73,17 +67,13 @@ def machine(
         yield session or identified_player(identification), identification
 
 
-def tuned_gains(player: "Player", identification: "Identification", job: Job) -> "PiGains":
-    from icl_core.workflow.tune import tune
-
+def tuned_gains(player: Player, identification: Identification, job: Job) -> PiGains:
     tuning = tune(player, identification.captures, job=job)
     job.on_notice(tuning.sentence)
     return tuning.gains
 
 
-def print_comparison(comparison: "Comparison") -> None:
-    from icl_core.signals.methods import label
-
+def print_comparison(comparison: Comparison) -> None:
     header = ["Method", "RMS error\n(rad/s)", "Peak error\n(rad/s)", "Settling\n(s)", "RMS current\n(A)"]
     rows = [
         [label(method), row.rmse_rad_s, row.peak_error_rad_s, row.settling_time_s or "no hold", row.rms_current_a]

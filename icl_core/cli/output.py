@@ -5,6 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import click
+lazy from rich import box, progress
+lazy from rich.console import Console
+lazy from rich.table import Column, Table
 
 from icl_core.jobs import Job, Progress
 
@@ -16,10 +19,6 @@ def print_json(result: Mapping[str, object]) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
     columns = (Column(name, overflow="fold") for name in header)  # the default would cut long words and figures short
     table = Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD)
     for row in rows:
@@ -44,9 +43,6 @@ def print_figures(figures: Mapping[str, object], as_json: bool) -> None:
 @contextmanager
 def terminal_job() -> Iterator[Job]:
     """A job that prints a line for each new stage and, on a terminal, a bar under it."""
-    from rich import progress
-    from rich.console import Console
-
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     columns = (progress.BarColumn(), progress.TaskProgressColumn(), progress.TextColumn("{task.description}"))
     with progress.Progress(

@@ -51,7 +51,7 @@ class LoopModel:
     top_hz: float  # how far up the capture reached
 
     @classmethod
-    def of(cls, machine: Machine, found: Found, captures: Sequence[Capture]) -> "LoopModel":
+    def of(cls, machine: Machine, found: Found, captures: Sequence[Capture]) -> LoopModel:
         """The machine's linear part, among those that its search could not rule out."""
         if machine.inertia_a_s2_rad <= 0:
             raise CaptureError("The capture shows no inertia. Check the current's sign, or record a faster chirp.")

@@ -60,7 +60,7 @@ class Emulator:
             self.time_s += seconds
             self._bench.run_until(self.time_s)
 
-    def open(self, baudrate: int = DEFAULT_BAUD, timeout: float | None = 1.0) -> "VirtualPort":
+    def open(self, baudrate: int = DEFAULT_BAUD, timeout: float | None = 1.0) -> VirtualPort:
         """Connect a client. The bench stays as the last one left it."""
         if self.time_s < self._unplugged_until_s:
             raise SerialException("could not open port: the device is unplugged")

@@ -53,7 +53,7 @@ class Fault:
             raise InputError("A fault's size must be finite.")
 
     @classmethod
-    def parse(cls, text: str) -> "Fault":
+    def parse(cls, text: str) -> Fault:
         """From `KIND[@START][+DURATION][=SIZE]`, with times in seconds."""
         number = r"(\d+\.?\d*|\.\d+)"
         parts = re.fullmatch(rf"([a-z-]+)(?:@{number}s?)?(?:\+{number}s?)?(?:={number})?", text)

@@ -5,7 +5,7 @@ Velocities are in the chip's internal unit unless the name says otherwise; curre
 """
 
 import ctypes
-from typing import Annotated, Any, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, get_args, get_type_hints
 
 from icl_core.emulator.parameters import MEMORY_SIZE
 from icl_core.sim.physics import STATE_SIZE
@@ -15,8 +15,6 @@ COASTING, SHORTED, FORCED, COMMUTATING = range(4)  # the power stage; FORCED imp
 IDLE, WAITING, CAPTURING, COMPLETE, PRETRIGGER = range(5)  # RAMDebug
 DEBUG_CHANNELS, DEBUG_SAMPLES = 4, 4096
 NOISE_SAMPLES = 65_521  # a prime, so that the noise does not repeat with any sampling pattern
-
-S = TypeVar("S", bound=type[ctypes.Structure])
 
 
 def _c_type(kind: Any) -> Any:
@@ -30,7 +28,7 @@ def _fields(annotated: type) -> list[tuple[str, Any]]:
     return [(name, _c_type(kind)) for name, kind in get_type_hints(annotated, include_extras=True).items()]
 
 
-def _laid_out(structure: S) -> S:
+def _laid_out[S: type[ctypes.Structure]](structure: S) -> S:
     structure._fields_ = _fields(structure)
     return structure
 

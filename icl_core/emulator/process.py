@@ -14,15 +14,14 @@ from icl_core.emulator.truth import Truth
 from icl_core.errors import DriveError, IclError
 from icl_core.sim.rigs import NamedRig
 from icl_core.spawn import hurry, spawn
+lazy from icl_core.emulator.emulator import Emulator
+lazy from icl_core.emulator.server import Server
 
 START_TIMEOUT_S = 300.0  # the first start compiles the physics
 ANSWER_TIMEOUT_S = 10.0
 
 
 def _serve(pipe: Connection, arguments: dict[str, Any], loopback: bool) -> None:
-    from icl_core.emulator.emulator import Emulator
-    from icl_core.emulator.server import Server
-
     def answer_parent() -> None:
         with suppress(EOFError, OSError):
             pipe.send(server.port)

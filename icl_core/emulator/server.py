@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import suppress
 from typing import Protocol
+lazy import tty
 
 from icl_core.emulator.emulator import Emulator
 from icl_core.emulator.faults import Fault
@@ -31,7 +32,6 @@ class Endpoint(Protocol):
 
 
 if sys.platform != "win32":
-    import tty
 
     class Terminal:
         def __init__(self) -> None:

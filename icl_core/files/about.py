@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -14,8 +14,6 @@ VERSION = 1
 HEADING = "icltune?"  # starts the name of the CSV column that holds these facts
 VARIABLE = "icltune"  # holds them in the other formats
 _NOTE = "note."
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class About(BaseModel):
@@ -36,7 +34,7 @@ class About(BaseModel):
     notes: dict[str, str | int | float] = {}
 
     @classmethod
-    def of(cls, signal: Capture | Profile) -> "About":
+    def of(cls, signal: Capture | Profile) -> About:
         facts = {name: getattr(signal, name) for name in cls.model_fields if hasattr(signal, name)}
         if isinstance(signal, Capture):
             facts |= vars(signal.gains) if signal.gains else {}
@@ -63,7 +61,7 @@ class About(BaseModel):
         return HEADING + urlencode(facts | notes)
 
     @classmethod
-    def from_heading(cls, heading: str) -> "About":
+    def from_heading(cls, heading: str) -> About:
         facts: dict[str, Any] = {"notes": {}}
         for key, text in parse_qsl(heading[len(HEADING) :]):
             if key.lower().startswith(_NOTE):
@@ -73,7 +71,7 @@ class About(BaseModel):
         return validated(cls, facts, VERSION)
 
 
-def validated(model: type[Model], stored: object, newest_version: int) -> Model:
+def validated[Model: BaseModel](model: type[Model], stored: object, newest_version: int) -> Model:
     """Check stored data against its model. The version comes first, as a newer file may differ anywhere."""
     version = stored.get("version") if isinstance(stored, Mapping) else None
     if str(version).isdecimal() and int(str(version)) > newest_version:

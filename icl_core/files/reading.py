@@ -65,7 +65,7 @@ def reading(path: PathLike, what: str) -> Iterator[Path]:
                 raise InputError("The file is empty.")
             check_size(file.stat().st_size)
             yield file
-        except (InputError, Cancelled):
+        except InputError, Cancelled:
             raise
         except PermissionError as error:
             raise InputError(f"It cannot be read: {error.strerror}. Is it open in another program?") from error

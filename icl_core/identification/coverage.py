@@ -36,7 +36,7 @@ class Coverage:
         return max(-self.lowest_rad_s, self.highest_rad_s)
 
     @classmethod
-    def of(cls, prompt: Prompt) -> "Coverage":
+    def of(cls, prompt: Prompt) -> Coverage:
         steps = round(STEPS_PER_CYCLE / 4 / prompt.excited)
         speed, acceleration = (uniform_filter1d(x, steps)[prompt.valid_steps] for x in prompt.in_si())
         return cls(

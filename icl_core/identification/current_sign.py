@@ -44,7 +44,7 @@ def lost_sign(capture: Capture) -> str | None:
     return None
 
 
-def _is_shown(fits: list["_Fit"], fault: str) -> bool:
+def _is_shown(fits: list[_Fit], fault: str) -> bool:
     logged_error, logged_variance = min(fit.error(1.0) for fit in fits)
     error, variance = min(fit.error(fit.unfolding() if fault == FOLDED else fit.direction) for fit in fits)
     is_unexplained = logged_error > LEAST_UNEXPLAINED[fault] * logged_variance

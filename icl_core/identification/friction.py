@@ -21,7 +21,7 @@ class FrictionCurve:
     offset_a: float
 
     @classmethod
-    def of(cls, prompt: Prompt, effort: Array, without_breakaway: Array, least_coulomb: float) -> "FrictionCurve":
+    def of(cls, prompt: Prompt, effort: Array, without_breakaway: Array, least_coulomb: float) -> FrictionCurve:
         """From the steady effort at `SPEEDS`, in the prompt's units.
 
         The numbers are those of the line nearest to the curve at the speeds that the capture ran at. Breakaway does

@@ -16,7 +16,7 @@ from scipy import fft
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d, uniform_filter1d
 
 from icl_core.signals.arrays import Array
-from icl_core.signals.resample import TYPICAL_CURRENT_LAG_S, Real, decimate
+from icl_core.signals.resample import TYPICAL_CURRENT_LAG_S, decimate
 from icl_core.signals.spectrum import Complex
 
 STEPS_PER_CYCLE = 64
@@ -113,7 +113,7 @@ class Prompt:
     def _single(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         return self.window.astype(np.float32), self._basis.astype(np.float32)
 
-    def spectrum(self, columns: NDArray[Real]) -> Array:
+    def spectrum[Real: (np.float32, np.float64)](self, columns: NDArray[Real]) -> Array:
         """(steps, K) -> (cells, K): a lapped cosine transform of the valid part, frame by frame.
 
         A chirp fills few cells and noise fills all, so weighing cells keeps most of the noise out of a fit.
@@ -121,7 +121,7 @@ class Prompt:
         rows = decimate(columns, STEPS_PER_ROW).reshape(len(self.window), -1)
         return self.spectrum_of_rows(rows).reshape(-1, *columns.shape[1:])
 
-    def spectrum_of_rows(self, rows: NDArray[Real]) -> Array:
+    def spectrum_of_rows[Real: (np.float32, np.float64)](self, rows: NDArray[Real]) -> Array:
         """Like `spectrum`, for columns that are decimated already. They are overwritten."""
         window, (first, second) = self._single if rows.dtype == np.float32 else (self.window, self._basis)
         rows *= window[:, None]
@@ -164,10 +164,10 @@ class Prompt:
         return self.local_power(self._velocity_cells, 0.7, 0.9) / self.noise**2
 
     @cached_property
-    def _whole(self) -> "Prompt":
+    def _whole(self) -> Prompt:
         return replace(self, row_weights=None)
 
-    def sliding(self) -> "Prompt":
+    def sliding(self) -> Prompt:
         """Without the rows in which the motor is stuck. There, friction takes up whatever the effort is."""
         still = np.clip(STILL_NOISES * self.noise, *STILL_SPEEDS)
         speed = np.abs(self.step_velocity).reshape(-1, STEPS_PER_ROW).max(axis=1)
@@ -199,10 +199,10 @@ class Prompt:
         """Each step's velocity in rad/s and acceleration in rad/s²."""
         return self.step_velocity * self.speed_rad_s, self.acceleration * self.speed_rad_s * self.band_hz
 
-    def keeping(self, rows: NDArray[np.bool_]) -> "Prompt":
+    def keeping(self, rows: NDArray[np.bool_]) -> Prompt:
         return replace(self, valid=self.valid & rows)
 
-    def settled(self, delay: float) -> "Prompt":
+    def settled(self, delay: float) -> Prompt:
         """Without the start of each stretch, whose speed answers an effort from before the capture."""
         rows = int(delay / (STEPS_PER_ROW * STEP))
         return self.keeping(np.roll(self.valid, rows)) if rows > 0 else self

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -17,13 +17,8 @@ MODELS = Shelf("model", ".safetensors", reserved=(BUNDLED,))
 _ADOPTED = "adopted.json"
 _REBUILT = ("models", "rebuilt")
 
-if TYPE_CHECKING:
-    _SystemPath = Path
-else:
-    _SystemPath = type(Path())  # `Path` itself takes subclasses only from Python 3.12
 
-
-class AdoptedFile(_SystemPath):
+class AdoptedFile(Path):
     """A model that applies by default, and so only to the machines that it was made on."""
 
 

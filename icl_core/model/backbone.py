@@ -29,7 +29,7 @@ class BackboneConfig(Config):
     system_dim: PositiveInt = 128  # the size of z
 
     @model_validator(mode="after")
-    def _heads_divide_width(self) -> "BackboneConfig":
+    def _heads_divide_width(self) -> BackboneConfig:
         if self.width % self.heads:
             raise ValueError("width must be a multiple of heads")
         return self

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -28,10 +28,6 @@ class Config(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-C = TypeVar("C", bound=BaseModel)
-M = TypeVar("M", bound=nn.Module)
-
-
 class _Header(BaseModel):
     format_version: int
     kind: str
@@ -49,17 +45,17 @@ class Checkpoint:
     tensors: dict[str, Tensor]
     content_hash: str  # SHA-256 of the kind, config and tensors: equal hashes predict alike
 
-    def config_as(self, config_type: type[C]) -> C:
+    def config_as[C: BaseModel](self, config_type: type[C]) -> C:
         try:
             return config_type.model_validate(self.config)
         except ValidationError as error:
             raise self._mismatch(f"its config has {describe_invalid(error)}") from error
 
-    def build(self, module_type: Callable[[C], M], config_type: type[C]) -> M:
+    def build[C: BaseModel, M: nn.Module](self, module_type: Callable[[C], M], config_type: type[C]) -> M:
         """The stored module, ready for inference."""
         return self.load_into(module_type(self.config_as(config_type))).eval()
 
-    def load_into(self, module: M, *, partial: bool = False) -> M:
+    def load_into[M: nn.Module](self, module: M, *, partial: bool = False) -> M:
         """Copy the tensors into `module`. With `partial`, the file may hold only some of them, as a finetune does."""
         wanted = module.state_dict()
         for name, tensor in self.tensors.items():

@@ -23,7 +23,7 @@ class Mechanics:
     torque_constant_nm_a: float | None = None  # in N/A for a linear log without a lead
 
     @classmethod
-    def of(cls, capture: Capture) -> "Mechanics":
+    def of(cls, capture: Capture) -> Mechanics:
         lead, constant = (capture.notes.get(note) for note in (LINEAR_NOTE, TORQUE_CONSTANT_NOTE))
         return cls(capture.effort_unit, _positive(lead), _positive(constant))
 

@@ -44,7 +44,7 @@ _PARAMETERS = {
 }
 
 
-def parameters(move: type["Move"]) -> list[Parameter]:
+def parameters(move: type[Move]) -> list[Parameter]:
     """What a form for this kind of move shows. A list of points has a table instead."""
     return [_PARAMETERS[field.name] for field in fields(move) if field.name in _PARAMETERS]
 

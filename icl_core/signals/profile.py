@@ -51,11 +51,11 @@ class Profile:
         """As the move states it, and otherwise from its own start."""
         return self.travel_rad if self.stated_position_rad is None else self.stated_position_rad
 
-    def starting_at(self, start_rad: float) -> "Profile":
+    def starting_at(self, start_rad: float) -> Profile:
         """The same velocities from this position in the capture's frame."""
         return Profile(self.time_s, self.velocity_rad_s, stated_position_rad=start_rad + self.travel_rad)
 
-    def as_move(self) -> "Profile":
+    def as_move(self) -> Profile:
         """The motion alone, without what a table adds."""
         return Profile(self.time_s, self.velocity_rad_s, stated_position_rad=self.stated_position_rad)
 
@@ -75,7 +75,7 @@ class Profile:
             rates = f"{1 / self.period_s:,.0f} rows a second, and the limit is {FASTEST_MOVE_HZ:,.0f}"
             raise InputError(f"The move has {rates}. Check its time unit.")
 
-    def resampled(self, rate_hz: float) -> "Profile":
+    def resampled(self, rate_hz: float) -> Profile:
         """The same move at an even rate. The last row is at or just past the end."""
         if not 0 < rate_hz * self.duration_s < MAX_ROWS:
             raise InputError(f"{self.duration_s:g} s at {rate_hz:g} Hz does not give 2 to {MAX_ROWS:,} rows.")
@@ -87,7 +87,7 @@ class Profile:
         apart_rad = np.interp(time_s, self.time_s, self.stated_position_rad - self.travel_rad)
         return Profile(time_s, move.velocity_rad_s, stated_position_rad=move.travel_rad + apart_rad)
 
-    def evenly(self) -> "Profile":
+    def evenly(self) -> Profile:
         """This profile if it is evenly sampled, and otherwise the same move on an even grid."""
         self.check_limits()
         if self.is_even:
@@ -116,13 +116,13 @@ class FeedforwardTable(Profile):
             raise InputError("The table's rows are not evenly spaced in time.")
 
     @classmethod
-    def of(cls, move: Profile, iq_a: Array, method: str, iq_std_a: Array | None = None) -> "FeedforwardTable":
+    def of(cls, move: Profile, iq_a: Array, method: str, iq_std_a: Array | None = None) -> FeedforwardTable:
         """The table that plays an even move with these currents."""
         time_s, velocity, position = move.time_s, move.velocity_rad_s, move.stated_position_rad
         return cls(time_s, velocity, iq_a, method=method, iq_std_a=iq_std_a, stated_position_rad=position)
 
     @classmethod
-    def without_feedforward(cls, profile: Profile) -> "FeedforwardTable":
+    def without_feedforward(cls, profile: Profile) -> FeedforwardTable:
         """The table that leaves the whole move to the PI controller."""
         even = profile.evenly()
         return cls.of(even, np.zeros(len(even)), "pi")

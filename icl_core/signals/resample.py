@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +17,6 @@ from scipy.linalg import solve_banded
 from icl_core.errors import InputError
 from icl_core.signals.arrays import Array
 from icl_core.signals.profile import Profile
-
-Real = TypeVar("Real", np.float32, np.float64)
 
 TYPICAL_CURRENT_LAG_S = 0.9e-3  # assumed where a capture does not say
 MAX_FINE_STEPS = 40_000_000
@@ -34,7 +31,7 @@ def smoothing_taps(factor: int) -> Array:
     return np.pad(np.convolve(np.convolve(box, box), box), 1).reshape(3, factor)
 
 
-def decimate(values: NDArray[Real], factor: int) -> NDArray[Real]:
+def decimate[Real: (np.float32, np.float64)](values: NDArray[Real], factor: int) -> NDArray[Real]:
     """Smooth each column and keep one value per `factor` steps, centred on them. Each end loses one row."""
     rows = values.reshape(len(values) // factor, factor, -1)
     parts = smoothing_taps(factor).astype(values.dtype) @ rows  # (rows, 3, columns)
@@ -42,7 +39,7 @@ def decimate(values: NDArray[Real], factor: int) -> NDArray[Real]:
     return smoothed.reshape(-1, *values.shape[1:])
 
 
-def low_passed(values: NDArray[Real], gain: Callable[[Array], Array]) -> NDArray[Real]:
+def low_passed[Real: (np.float32, np.float64)](values: NDArray[Real], gain: Callable[[Array], Array]) -> NDArray[Real]:
     """Filter each column with no delay. `gain` is a function of the frequency, in cycles a sample."""
     size = fft.next_fast_len(len(values), real=True)
     waves = fft.dct(np.pad(values.T, [(0, 0)] * (values.ndim - 1) + [(0, size - len(values))], mode="edge"))
@@ -61,7 +58,7 @@ class FineMove:
     first_row: float  # where the first velocity lies among the profile's rows
 
     @classmethod
-    def of(cls, profile: Profile, longest_step_s: float, lead_s: float, lead_in_s: float = 0.0) -> "FineMove":
+    def of(cls, profile: Profile, longest_step_s: float, lead_s: float, lead_in_s: float = 0.0) -> FineMove:
         """Sample an even profile `lead_s` early. `lead_in_s` at the first speed lets a model's states settle."""
         period_s = profile.period_s
         factor = max(math.ceil(period_s / longest_step_s - 1e-6), 1)
@@ -92,7 +89,7 @@ class FineMove:
     def acceleration_rad_s2(self) -> Array:
         return np.diff(self.velocity_rad_s) / self.step_s
 
-    def held(self, current_a: NDArray[Real], smoothing_s: float = 0.0) -> Array:
+    def held[Real: (np.float32, np.float64)](self, current_a: NDArray[Real], smoothing_s: float = 0.0) -> Array:
         """The staircase whose integral, and so the speed that it causes, is nearest to that of the fine current.
 
         A smoothing that follows, given as its standard deviation, is undone as far as a gain of 1 + MOST_BOOST can.

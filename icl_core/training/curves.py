@@ -3,6 +3,8 @@
 import csv
 from pathlib import Path
 
+lazy from matplotlib.figure import Figure
+
 from icl_core.storage import replacing
 
 Curve = list[dict[str, float]]  # each point has "step", and the figures known at that step
@@ -19,8 +21,6 @@ def write_curves(curve: Curve, run_dir: Path, *, plot: bool) -> None:
 
 
 def _plot(curve: Curve, names: list[str], path: Path) -> None:
-    from matplotlib.figure import Figure
-
     figure = Figure(figsize=(9, 4), layout="constrained")
     axes = figure.subplots()
     for name in names:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from pydantic import ValidationError
@@ -28,9 +28,6 @@ class StageConfig(Config):
     schedule: Schedule = Schedule()
 
 
-S = TypeVar("S", bound=StageConfig)
-
-
 @dataclass(frozen=True)
 class Trained:
     """What a stage hands back to be saved."""
@@ -43,7 +40,7 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class Stage(Generic[S]):
+class Stage[S: StageConfig]:
     name: str
     summary: str
     config_type: type[S]  # every field has a default
@@ -82,7 +79,7 @@ def read_settings(config_file: Path | None, assignments: Sequence[str] = ()) -> 
     return settings
 
 
-def configure(stage: Stage[S], settings: Mapping[str, Any]) -> S:
+def configure[S: StageConfig](stage: Stage[S], settings: Mapping[str, Any]) -> S:
     """The stage's defaults, with the nested `settings` laid over them."""
     try:
         return stage.config_type.model_validate(_merged(stage.config_type().model_dump(), settings))

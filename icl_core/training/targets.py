@@ -54,6 +54,6 @@ class Lesson:
         weight = np.maximum(moving_share(self.table, self.loop.top_hz), REST_WEIGHT)
         return torch.from_numpy(weight), torch.from_numpy(response)
 
-    def split(self, share: float) -> tuple["Lesson", "Lesson"]:
+    def split(self, share: float) -> tuple[Lesson, Lesson]:
         row = round(share * len(self.table))
         return replace(self, scored=slice(row)), replace(self, scored=slice(row, len(self.table)))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from icl_core.errors import InputError
 from icl_core.identification.coverage import Coverage, Uncovered
@@ -12,15 +11,16 @@ from icl_core.identification.preparation import prepare
 from icl_core.signals import Capture, FeedforwardTable, Profile
 from icl_core.signals.mechanical import Mechanics
 from icl_core.workflow.preconditions import machine_of
-
-if TYPE_CHECKING:
-    from icl_core.control.plant import LoopModel
-    from icl_core.identification.fitting.search import Found
-    from icl_core.identification.machine import Machine
-    from icl_core.identification.validation import Validation
-    from icl_core.model.motor.direct import DirectPath
-    from icl_core.model.motor.evidence import Reading
-    from icl_core.model.motor.network import MotorModel
+lazy from icl_core.control.online.axis import filter_table
+lazy from icl_core.control.plant import LoopModel
+lazy from icl_core.identification.agreement import check_agreement
+lazy from icl_core.identification.machine import Machine
+lazy from icl_core.identification.search import Found, search
+lazy from icl_core.identification.validation import Validation, validate
+lazy from icl_core.model.motor.direct import DirectPath
+lazy from icl_core.model.motor.evidence import Reading
+lazy from icl_core.model.motor.network import MotorModel, load_motor_model
+lazy from icl_core.model.motor.predictor import believed_machine
 
 METHODS = ("icl", "icl-direct", "physics", "pi", "filter")
 
@@ -28,20 +28,16 @@ METHODS = ("icl", "icl-direct", "physics", "pi", "filter")
 class Identification:
     """What is known about one rig. Each part is worked out when it is first needed, and kept."""
 
-    def __init__(self, captures: Sequence[Capture], open_model: "Callable[[], MotorModel] | None" = None) -> None:
+    def __init__(self, captures: Sequence[Capture], open_model: Callable[[], MotorModel] | None = None) -> None:
         self.captures = tuple(captures)
         self.prompt = prepare(self.captures)
         self.physics = fit_physics(self.prompt)
         self._open_model = open_model  # None for the bundled one
         if len(self.captures) > 1:
-            from icl_core.identification.agreement import check_agreement
-
             check_agreement(self.prompt, self._found, self.physics.delay_s)
 
     @cached_property
-    def model(self) -> "MotorModel":
-        from icl_core.model.motor.network import load_motor_model
-
+    def model(self) -> MotorModel:
         return (self._open_model or load_motor_model)()
 
     @property
@@ -59,33 +55,23 @@ class Identification:
         return min(filter(None, (capture.current_limit_a for capture in self.captures)), default=None)
 
     @cached_property
-    def _found(self) -> "Found":
-        from icl_core.identification.fitting.search import search
-
+    def _found(self) -> Found:
         return search(self.prompt, self.physics.delay_s)
 
     @cached_property
-    def reading(self) -> "Reading":
-        from icl_core.model.motor.evidence import Reading
-
+    def reading(self) -> Reading:
         return Reading(self._found)
 
     @cached_property
-    def learned(self) -> "Machine":
-        from icl_core.model.motor.predictor import believed_machine
-
+    def learned(self) -> Machine:
         return believed_machine(self.model, self.reading)
 
     @cached_property
-    def loop(self) -> "LoopModel":
-        from icl_core.control.plant import LoopModel
-
+    def loop(self) -> LoopModel:
         return LoopModel.of(self.learned, self._found, self.captures)
 
     @cached_property
-    def _direct(self) -> "DirectPath":
-        from icl_core.model.motor.direct import DirectPath
-
+    def _direct(self) -> DirectPath:
         return DirectPath.of(self.model.backbone, self.prompt)
 
     @cached_property
@@ -93,11 +79,7 @@ class Identification:
         return Coverage.of(self.prompt)
 
     @cached_property
-    def validation(self) -> "Validation":
-        from icl_core.identification.validation import validate
-        from icl_core.model.motor.evidence import Reading
-        from icl_core.model.motor.predictor import believed_machine
-
+    def validation(self) -> Validation:
         return validate(self.captures, self.prompt, lambda found: believed_machine(self.model, Reading(found)))
 
     def uncovered(self, profile: Profile) -> list[Uncovered]:
@@ -113,8 +95,6 @@ class Identification:
             case "icl-direct":
                 table, model_hash = self._direct.table(profile), self.model_hash
             case "filter":
-                from icl_core.control.online.axis import filter_table
-
                 table, model_hash = filter_table(self, profile), self.model_hash
             case "physics":
                 table = self.physics.table(profile)

@@ -3,16 +3,15 @@
 import os
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
 
 from icl_core.jobs import Job
 from icl_core.signals import Capture, FeedforwardTable, Profile
 from icl_core.workflow.known import Identification
+lazy from icl_core.library.models import resolve_model
+lazy from icl_core.model.motor.network import MotorModel
+lazy from icl_core.workflow.saved_models import open_model
 
-if TYPE_CHECKING:
-    from icl_core.model.motor.network import MotorModel
-
-ModelSource: TypeAlias = "MotorModel | str | os.PathLike[str] | None"  # a file or a saved name; None is bundled
+type ModelSource = "MotorModel | str | os.PathLike[str] | None"  # a file or a saved name; None is bundled
 WARN = Job(on_notice=warnings.warn)  # for a script that passes no job of its own
 
 
@@ -33,11 +32,7 @@ def predict(
     return identify(capture, model).table(profile, method)
 
 
-def _open(source: "MotorModel | str | os.PathLike[str]", captures: Sequence[Capture], job: Job) -> "MotorModel":
-    from icl_core.library.models import resolve_model
-    from icl_core.model.motor.network import MotorModel
-    from icl_core.workflow.saved_models import open_model
-
+def _open(source: MotorModel | str | os.PathLike[str], captures: Sequence[Capture], job: Job) -> MotorModel:
     if isinstance(source, MotorModel):
         return source
     return open_model(resolve_model(source) if isinstance(source, str) else source, job).for_captures(captures, job)

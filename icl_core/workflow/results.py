@@ -7,6 +7,7 @@ from pathlib import Path
 from icl_core.errors import InputError
 from icl_core.files.export.save import save_capture
 from icl_core.signals.methods import Run
+lazy from icl_core.files.export.plots import save_comparison
 
 PLOT = "compare.png"
 
@@ -33,7 +34,5 @@ def run_saver(folder: Path | None) -> Callable[[Run], None]:
 
 def save_plot(folder: Path, runs: Iterable[Run], title: str = "") -> Path:
     """Plot the last run of each method."""
-    from icl_core.files.export.plots import save_comparison
-
     save_comparison(folder / PLOT, {run.method: run.capture for run in runs}, title)
     return folder / PLOT

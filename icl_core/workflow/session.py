@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from icl_core.drive.commissioning import check, sweep
 from icl_core.drive.commissioning.report import CheckReport
@@ -33,10 +33,9 @@ from icl_core.signals.chirp import ChirpOptions
 from icl_core.workflow.playing.recorded import check_notes, drive_notes
 from icl_core.workflow.playing.session_recorder import Recorder
 from icl_core.workflow.preconditions import NAMES_NO_MACHINE, require_table_fits
-
-if TYPE_CHECKING:
-    from icl_core.emulator import Emulator
-    from icl_core.sim.rigs import NamedRig
+lazy from icl_core import emulator
+lazy from icl_core.emulator import Emulator
+lazy from icl_core.sim.rigs import NamedRig, named_rig
 
 __all__ = ["ChirpOptions", "PortInfo", "Session", "connect", "connect_emulated", "list_ports"]
 
@@ -329,12 +328,9 @@ def connect(port: str, *, baud: int = DEFAULT_BAUD, job: Job = SILENT) -> Sessio
 
 
 def connect_emulated(
-    rig: "str | NamedRig | Emulator" = "bldc", link: str = "uart", *, realtime: bool = False, job: Job = SILENT
+    rig: str | NamedRig | Emulator = "bldc", link: str = "uart", *, realtime: bool = False, job: Job = SILENT
 ) -> Session:
     """An emulated rig, with its limits filled in. Unless `realtime`, it runs in this process on a virtual clock."""
-    from icl_core import emulator
-    from icl_core.sim.rigs import NamedRig, named_rig
-
     job.report("Starting the emulator")
     chosen = named_rig(rig) if isinstance(rig, str) else rig
     with ExitStack() as cleanup:

@@ -1,13 +1,9 @@
 """Every reason to doubt a prediction, as sentences."""
 
-from typing import TYPE_CHECKING
-
 from icl_core.identification.grade import grade
 from icl_core.signals import FeedforwardTable, Profile
 from icl_core.workflow.known import Identification
-
-if TYPE_CHECKING:
-    from icl_core.identification.machine import Machine
+lazy from icl_core.identification.machine import Machine
 
 LISTED_SPANS = 3
 TRAVEL_MARGIN = 0.05
@@ -28,7 +24,7 @@ def doubts(identification: Identification, move: Profile) -> list[str]:
     return lines
 
 
-def position_notices(machine: "Machine", move: Profile) -> list[str]:
+def position_notices(machine: Machine, move: Profile) -> list[str]:
     """Where the model's terms of position cannot be used for this move."""
     if not machine.depends_on_position:
         return []

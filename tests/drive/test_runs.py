@@ -204,7 +204,7 @@ def test_a_wild_table_is_clipped_and_cannot_break_the_limits(bench, trapezoid, i
     notices = []
     try:
         session.play(trapezoid(20, iq_a=iq_a), job=Job(on_notice=notices.append))
-    except (RunAborted, InputError):
+    except RunAborted, InputError:
         notices.append("clipped")
     assert "clipped" in notices[-1]
     assert emulator.truth.peak_speed_rad_s < session.limits.max_speed_rad_s

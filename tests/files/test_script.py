@@ -1,5 +1,6 @@
 """The exported script, run as a program against a fresh emulator on its virtual clock."""
 
+import ast
 import contextlib
 import re
 import runpy
@@ -226,6 +227,10 @@ def test_it_runs_without_icltune_or_numpy(script):
     program = f"{hidden}; sys.argv[1:] = ['./absent']; runpy.run_path({str(script)!r}, run_name='__main__')"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr.startswith("There is no port")) == (1, True), done.stderr
+
+
+def test_its_syntax_is_that_of_python_3_10(script):
+    assert ast.parse(script.read_text("utf-8"), feature_version=(3, 10)).body
 
 
 def test_what_is_unsafe_is_not_written(tmp_path, known):

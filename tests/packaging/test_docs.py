@@ -25,9 +25,7 @@ import pytest
 from click.testing import CliRunner
 
 import icl_core
-from icl_app import benches as app_benches
-from icl_core.cli import benches
-from icl_core.cli.main import cli
+from icl_core.cli.main import bench, cli
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -133,7 +131,7 @@ def readers_files(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _with_the_apps_benchmarks(monkeypatch):
-    monkeypatch.setattr(benches, "__path__", [*benches.__path__, *app_benches.__path__])
+    monkeypatch.setitem(bench.modules, "app", "icl_app.measuring.command")
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ cli({[*arguments("backbone", "run", joint), "--json"]!r})
     assert together.record["processes"] == 2
     for optimiser in ("Muon", "AdamW"):
         first, second = (torch.load(tmp_path / f"{optimiser}{rank}.pt") for rank in range(2))
-        assert all(map(torch.equal, first, second))
+        assert all(map(torch.equal, first, second, strict=False))
     assert together.content_hash != train("backbone", tmp_path / "alone", joint).content_hash
 
 

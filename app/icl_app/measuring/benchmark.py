@@ -17,6 +17,8 @@ from icl_core.emulator import LINKS, served
 from icl_core.errors import IclError
 from icl_core.jobs import Job
 from icl_core.signals.chirp import ChirpOptions
+lazy from icl_core.bench.streaming import rate_figures
+lazy from icl_core.sim.rigs import named_rig
 
 Rows = dict[str, dict[str, float | None]]
 RIG = "bldc"
@@ -100,9 +102,6 @@ def _await_time(user: User, time_s: float) -> None:
 
 def _links(user: User) -> dict[str, dict[str, float]]:
     """Commands are counted at the emulated chip, while the app plots a chirp."""
-    from icl_core.bench.streaming import rate_figures
-    from icl_core.sim.rigs import named_rig
-
     rows, limits = {}, named_rig(RIG).limits
     for link in LINKS:
         with served(RIG, link) as server:

@@ -7,6 +7,9 @@ from pathlib import Path
 import click
 
 from icl_core.cli.output import json_option, print_figures, terminal_job
+lazy from icl_app.display import start_qt
+lazy from icl_app.measuring.benchmark import bench_app
+lazy from icl_app.measuring.startup import startup_figures
 
 
 @click.command("app")
@@ -14,12 +17,7 @@ from icl_core.cli.output import json_option, print_figures, terminal_job
 @json_option
 def command(runs: int, as_json: bool) -> None:
     """The window's frame rate, stalls, memory and time to open. Needs a display, or QT_QPA_PLATFORM=offscreen."""
-    from icl_app.display import start_qt
-
     application = start_qt()
-
-    from icl_app.measuring.benchmark import bench_app
-    from icl_app.measuring.startup import startup_figures
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, terminal_job() as job:
         os.environ["ICLTUNE_HOME"] = folder  # the user's own settings, examples and models stay out of it

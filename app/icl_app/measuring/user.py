@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLineEdit, QMessageBox, QWidget
@@ -14,7 +14,6 @@ from icl_app.widgets.number import NumberField
 from icl_app.widgets.sidebar import StepButton
 from icl_app.window import Window
 
-W = TypeVar("W", bound=QWidget)
 POLL_MS = 10
 PATIENCE_S = 600.0  # a first launch on a slow machine compiles for minutes
 
@@ -58,7 +57,7 @@ class User:
         bench = self.bench
         self.wait(lambda: not (bench.worker.busy or bench.saver.busy) and bench.analyst.idle)
 
-    def find(self, kind: type[W], name: str) -> W:
+    def find[W: QWidget](self, kind: type[W], name: str) -> W:
         """A control of the dialog in front, or of the window, by its text or its label."""
         for widget in (QApplication.activeModalWidget() or self.window).findChildren(kind):
             if (

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import ClassVar
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QImage
@@ -24,11 +24,8 @@ from icl_core.jobs import Job, Progress
 from icl_core.signals import Capture
 from icl_core.signals.methods import Run
 from icl_core.storage import replacing
+lazy from icl_core.workflow.session import Session
 
-if TYPE_CHECKING:
-    from icl_core.workflow.session import Session
-
-T = TypeVar("T")
 BUSY = "Wait for the work in progress."
 CONTROLS_WIDTH = 306
 PLAYED_INPUTS: tuple[Input, ...] = ("machine", "limits", "captures", "move", "model", "gains")
@@ -87,7 +84,7 @@ class Page(QWidget):
         return self.bench.document
 
     @property
-    def session(self) -> "Session":
+    def session(self) -> Session:
         if self.bench.session is None:
             raise DriveError("Connect a drive first.")
         return self.bench.session
@@ -105,7 +102,7 @@ class Page(QWidget):
     def tell_saved(self, path: Path, notices: Iterable[str] = ()) -> None:
         self.banner.tell(" ".join([f"Saved {path}.", *map(self.bench.units.restate, notices)]), "good")
 
-    def start(
+    def start[T](
         self,
         stage: str,
         work: Callable[[Job], T],

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PySide6.QtWidgets import QMessageBox, QStackedLayout
 
@@ -35,9 +35,7 @@ from icl_core.drive.tmc9660.setup import Setup, describe_gains
 from icl_core.errors import Cancelled, IclError, InputError
 from icl_core.jobs import Job
 from icl_core.signals import Limits, PiGains
-
-if TYPE_CHECKING:
-    from icl_core.workflow.session import PortInfo, Session
+lazy from icl_core.workflow.session import PortInfo, Session, connect, connect_emulated, list_ports
 
 SETUP_TIPS = {
     "Commutation": "The sensor that tells the chip the rotor's angle.",
@@ -55,9 +53,7 @@ CHECK_EXPLAINED = (
 )
 
 
-def _list_ports() -> "list[PortInfo]":
-    from icl_core.workflow.session import list_ports  # pytrinamic loads here, behind the window
-
+def _list_ports() -> list[PortInfo]:
     return list_ports()
 
 
@@ -182,7 +178,7 @@ class ConnectPage(Page):
         if session is not None:
             self._show_session(session)
 
-    def _show_session(self, session: "Session") -> None:
+    def _show_session(self, session: Session) -> None:
         self.limits.use_unit(self.bench.units.speed.name)
         self._origin_row.setVisible(bool(session.has_limits and session.limits.travel_rad and not session.needs_origin))
         allow(self.home_button, self.bench.why_not_move())
@@ -215,9 +211,7 @@ class ConnectPage(Page):
         form.remember()
         rig, lost, self.bench.session = rig_of(device), self.bench.session, None
 
-        def work(job: Job) -> "Session":
-            from icl_core.workflow.session import connect, connect_emulated
-
+        def work(job: Job) -> Session:
             if lost:
                 lost.close()
             session = (
@@ -236,7 +230,7 @@ class ConnectPage(Page):
             self.bench.page_requested.emit(self.key)
             self.connect_drive()
 
-    def _connected(self, device: str, session: "Session") -> None:
+    def _connected(self, device: str, session: Session) -> None:
         project = self.document.project
         same_machine = bool(project.device) and rig_of(project.device) == rig_of(device)
         earlier_setup, earlier_limits = (project.setup, project.limits) if same_machine else ({}, None)
@@ -252,7 +246,7 @@ class ConnectPage(Page):
         elif rig_of(device) and not session.info.problems:
             self.check()
 
-    def _adopt(self, session: "Session") -> None:
+    def _adopt(self, session: Session) -> None:
         project = self.document.project
         project.setup = asdict(session.info.setup)
         if session.info.setup.hall_offset is None:  # so that it equals the same set-up in an older project
@@ -336,7 +330,7 @@ class ConnectPage(Page):
             moves=True,
         )
 
-    def _checked(self, session: "Session") -> None:
+    def _checked(self, session: Session) -> None:
         self.banner.clear()  # the check's card repeats its notices
         self._adopt(session)
 
@@ -356,6 +350,6 @@ class ConnectPage(Page):
 def _is_setup(stored: Mapping[str, Any]) -> bool:
     try:
         Setup(**stored)
-    except (TypeError, InputError):
+    except TypeError, InputError:
         return False
     return True

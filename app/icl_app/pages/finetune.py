@@ -23,6 +23,8 @@ from icl_core.library import models
 from icl_core.signals import Capture
 from icl_core.signals.methods import colour
 from icl_core.workflow.learning import examples
+lazy from icl_core.workflow.learning.finetune import finetune
+lazy from icl_core.workflow.saved_models import keep
 
 FEWEST_EXAMPLES = 2  # one to learn from and one to judge by
 EXAMPLE_S = 5.0
@@ -190,9 +192,6 @@ class FinetunePage(PlayingPage):
         self.tabs.setCurrentWidget(self.loss)
 
         def work(job: Job) -> tuple[str, bool]:
-            from icl_core.workflow.learning.finetune import finetune
-            from icl_core.workflow.saved_models import keep
-
             models.MODELS.new_path(name)  # refuse an unusable name before the work, not after it
             finetuning = finetune(
                 [examples.load_example(each) for each in chosen], method=method, epochs=epochs, job=job

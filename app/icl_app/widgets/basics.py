@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QWheelEvent
@@ -24,7 +24,6 @@ from PySide6.QtWidgets import (
 
 Tone = Literal["neutral", "info", "good", "warning", "error"]
 Part = QWidget | QLayout | None  # None stretches
-Box = TypeVar("Box", bound=QBoxLayout)
 GAP = 10
 
 
@@ -84,7 +83,7 @@ def say(widget: QLabel, text: str, tone: Tone | None = None) -> None:
         restyle(widget, "tone", tone)
 
 
-def _fill(box: Box, parts: Iterable[Part], gap: int) -> Box:
+def _fill[Box: QBoxLayout](box: Box, parts: Iterable[Part], gap: int) -> Box:
     box.setContentsMargins(0, 0, 0, 0)
     box.setSpacing(gap)
     for part in parts:

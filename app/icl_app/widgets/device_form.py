@@ -1,16 +1,12 @@
 """The choice of an emulated rig or a serial port, remembered between launches."""
 
-from typing import TYPE_CHECKING
-
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from icl_app.document import EMULATED, RIGS, rig_of
 from icl_app.settings import Settings
 from icl_app.widgets.basics import Choice, Form, check_box
-
-if TYPE_CHECKING:
-    from icl_core.drive.tmc9660.ports import PortInfo
+lazy from icl_core.drive.tmc9660.ports import PortInfo
 
 LINKS = {"uart": "Direct UART", "bridge-v3": "Landungsbruecke V3", "bridge-v1": "Landungsbruecke V1"}
 BAUD_RATES = (9600, 19200, 38400, 57600, 115200, 230400, 460800, 921600, 1000000)
@@ -58,7 +54,7 @@ class DeviceForm(QWidget):
             self._port.setText("" if rig_of(device) else device)
         self._arrange()
 
-    def offer(self, ports: "list[PortInfo]") -> None:
+    def offer(self, ports: list[PortInfo]) -> None:
         listed = {EMULATED + rig: f"Emulator: {name}" for rig, name in RIGS.items()}
         for port in ports:
             listed[port.device] = f"{port.device}: {'Landungsbruecke' if port.is_bridge else port.description}"

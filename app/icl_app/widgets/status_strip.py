@@ -1,16 +1,13 @@
 """What is always in view: the device, the motor, the supply, faults and Stop."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QLabel, QSizePolicy
 
 from icl_app.units import Units
 from icl_app.widgets.basics import button, explain, label, row, say
-
-if TYPE_CHECKING:
-    from icl_core.workflow.session import Session
+lazy from icl_core.workflow.session import Session
 
 STOP_TIP = "Stop the motor and switch it off (Esc). A software stop is no emergency stop."
 
@@ -44,7 +41,7 @@ class StatusStrip(QFrame):
         self.setLayout(layout)
         self.setFixedHeight(56)
 
-    def show_status(self, device: str, session: "Session | None", units: Units) -> None:
+    def show_status(self, device: str, session: Session | None, units: Units) -> None:
         self.device.setText(device if session else "No drive connected")
         say(self.emulated, "Emulated" if session and session.source != "measured" else "", "info")
         if session is None:

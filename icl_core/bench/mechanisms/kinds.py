@@ -122,7 +122,7 @@ def flexible_beam(rng: Generator) -> Mechanism:
         speed=rng.uniform(0.5, 1.2),
         geared=True,
         limited_travel=True,
-        modes=tuple(map(Mode, inertias.tolist(), omegas.tolist(), (damping_s * omegas / 2).tolist())),
+        modes=tuple(map(Mode, inertias.tolist(), omegas.tolist(), (damping_s * omegas / 2).tolist(), strict=False)),
         pose=lambda drive: [drive] + [0.0] * BEAM_SEGMENTS,
         load=tip_rad,
     )

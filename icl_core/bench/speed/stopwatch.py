@@ -8,13 +8,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import psutil
 
 from icl_core.errors import IclError
-
-T = TypeVar("T")
 
 REPEAT_FOR_S = 0.25
 POLL_S = 0.005
@@ -29,7 +27,7 @@ class Cost(NamedTuple):
 class Stopwatch:
     cpu_time: bool = False  # in place of the wall clock, which means little on a busy machine
 
-    def once(self, work: Callable[[], T]) -> tuple[float, T]:
+    def once[T](self, work: Callable[[], T]) -> tuple[float, T]:
         clock = time.process_time if self.cpu_time else time.perf_counter
         start = clock()
         result = work()

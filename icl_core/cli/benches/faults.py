@@ -3,6 +3,7 @@
 import click
 
 from icl_core.cli.output import json_option, print_figures, terminal_job
+lazy from icl_core.bench.faults import bench_faults
 
 
 @click.command("faults")
@@ -11,8 +12,6 @@ from icl_core.cli.output import json_option, print_figures, terminal_job
 @json_option
 def command(count: int, first_seed: int, as_json: bool) -> None:
     """Inject faults into emulated sessions, and fail unless every one ends safely."""
-    from icl_core.bench.faults import bench_faults
-
     with terminal_job() as job:
         figures, failures = bench_faults(range(first_seed, first_seed + count), job)
     print_figures(figures, as_json)

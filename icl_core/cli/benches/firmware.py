@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from icl_core.cli.output import json_option, print_figures, terminal_job
+lazy from icl_core.bench.firmware.closed_loop import bench_firmware
 
 
 @click.command("firmware")
@@ -14,8 +15,6 @@ from icl_core.cli.output import json_option, print_figures, terminal_job
 @json_option
 def command(rigs: int, first_seed: int, model: Path | None, as_json: bool) -> None:
     """The exported C filter at 1 kHz on unseen simulated rigs, with its time and size. Needs a C compiler."""
-    from icl_core.bench.firmware.closed_loop import bench_firmware
-
     with terminal_job() as job:
         figures = bench_firmware(rigs, first_seed, model, job)
     print_figures(figures, as_json)

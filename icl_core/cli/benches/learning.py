@@ -5,6 +5,7 @@ from collections.abc import Callable
 import click
 
 from icl_core.cli.output import json_option, print_figures, terminal_job
+lazy from icl_core.bench import finetuning, learning
 
 PARTS = ("named", "refinement", "pi", "finetuning")
 
@@ -18,8 +19,6 @@ PARTS = ("named", "refinement", "pi", "finetuning")
 @json_option
 def command(parts: tuple[str, ...], rigs: int, finetunes: int, unseen: int, first_seed: int, as_json: bool) -> None:
     """Refinement, PI design and finetuning, on simulated rigs."""
-    from icl_core.bench import finetuning, learning
-
     seeds = range(first_seed, first_seed + rigs)
     with terminal_job() as job:
         runs: dict[str, Callable[[], learning.Table]] = {

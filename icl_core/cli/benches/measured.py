@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from icl_core.cli.output import json_option, print_figures, terminal_job
+lazy from icl_core.bench.measured import bench_measured
 
 
 @click.command("measured")
@@ -13,8 +14,6 @@ from icl_core.cli.output import json_option, print_figures, terminal_job
 @json_option
 def command(data: Path, model: Path | None, as_json: bool) -> None:
     """Effort error on measurements of real machines."""
-    from icl_core.bench.measured import bench_measured
-
     with terminal_job() as job:
         figures = {"gain": bench_measured(data, model, job)}
     print_figures(figures, as_json)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from icl_core.cli.output import json_option, print_figures, terminal_job
+lazy from icl_core.bench.mechanisms.scoring import bench_mechanisms
 
 
 @click.command("mechanisms")
@@ -18,8 +19,6 @@ def command(seeds: int, first_seed: int, model: Path | None, as_json: bool) -> N
     Also the share of moves over 10 % worse, the share of right recommendations where the winner is clear, and how
     many antiresonances in the chirp's band are found, with their median relative error.
     """
-    from icl_core.bench.mechanisms.scoring import bench_mechanisms
-
     with terminal_job() as job:
         figures = bench_mechanisms(seeds, first_seed, model, job)
     print_figures(figures, as_json)

@@ -7,6 +7,9 @@ import click
 
 from icl_core.cli.file_options import FILE
 from icl_core.cli.output import json_option, print_figures, terminal_job
+lazy from icl_core.bench import ablations, paper
+lazy from icl_core.model.generic.network import load_generic_model
+lazy from icl_core.workflow.results import make_folder
 
 PARTS = ("cases", "pretraining", "prompts")
 
@@ -20,10 +23,6 @@ PARTS = ("cases", "pretraining", "prompts")
 @json_option
 def command(parts: tuple[str, ...], steps: int, plots: Path | None, as_json: bool) -> None:
     """The paper's motor experiments, through the emulator."""
-    from icl_core.bench import ablations, paper
-    from icl_core.model.generic.network import load_generic_model
-    from icl_core.workflow.results import make_folder
-
     if plots:
         make_folder(plots)
     with terminal_job() as job:

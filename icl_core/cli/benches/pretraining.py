@@ -5,6 +5,10 @@ from pathlib import Path
 import click
 
 from icl_core.cli.output import json_option, print_figures, terminal_job
+lazy from icl_core.bench.pretraining import score_systems, summarise
+lazy from icl_core.bench.pretraining_plots import write_plots
+lazy from icl_core.bench.real_systems import bench_real_systems
+lazy from icl_core.model.generic.network import load_generic_model
 
 
 @click.command("pretraining")
@@ -15,11 +19,6 @@ from icl_core.cli.output import json_option, print_figures, terminal_job
 @json_option
 def command(systems: int, data: Path | None, model: Path | None, plots: Path | None, as_json: bool) -> None:
     """The generic model on unseen synthetic systems, and on measured ones."""
-    from icl_core.bench.pretraining import score_systems, summarise
-    from icl_core.bench.pretraining_plots import write_plots
-    from icl_core.bench.real_systems import bench_real_systems
-    from icl_core.model.generic.network import load_generic_model
-
     network = load_generic_model(model)
     with terminal_job() as job:
         measured = bench_real_systems(data, network, job) if data else {}

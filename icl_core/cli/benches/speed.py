@@ -3,6 +3,7 @@
 import click
 
 from icl_core.cli.output import json_option, print_figures, terminal_job
+lazy from icl_core.bench.speed.run import bench_speed
 
 PARTS = ("prediction", "simulation", "start", "features")
 
@@ -18,8 +19,6 @@ def command(
     parts: tuple[str, ...], features: tuple[str, ...], rigs: int, first_seed: int, cpu_time: bool, as_json: bool
 ) -> None:
     """Time and memory, beside SciPy and motulator, and at ten times the input."""
-    from icl_core.bench.speed.run import bench_speed
-
     chosen = {*parts, "features"} if features else parts or PARTS
     with terminal_job() as job:
         figures = bench_speed(chosen, features, rigs=rigs, first_seed=first_seed, cpu_time=cpu_time, job=job)

@@ -3,6 +3,7 @@
 import click
 
 from icl_core.cli.output import json_option, print_figures, terminal_job
+lazy from icl_core.bench.streaming import bench_streaming
 
 
 @click.command("streaming")
@@ -10,8 +11,6 @@ from icl_core.cli.output import json_option, print_figures, terminal_job
 @json_option
 def command(seconds: int, as_json: bool) -> None:
     """Commands per second in real time, against each emulated link's ceiling."""
-    from icl_core.bench.streaming import bench_streaming
-
     with terminal_job() as job:
         figures = bench_streaming(seconds, job)
     print_figures(figures, as_json)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from icl_core.cli.output import json_option, print_figures, terminal_job
+lazy from icl_core.bench.tracking import bench_tracking
 
 
 @click.command("tracking")
@@ -17,8 +18,6 @@ from icl_core.cli.output import json_option, print_figures, terminal_job
 @json_option
 def command(rigs: int, held_out: int, first_seed: int, model: Path | None, as_json: bool) -> None:
     """Tracking on unseen simulated rigs, as times lower RMSE than physics."""
-    from icl_core.bench.tracking import bench_tracking
-
     with terminal_job() as job:
         figures = bench_tracking(rigs, held_out, first_seed, model, job)
     print_figures(figures, as_json)

@@ -7,6 +7,7 @@ import click
 from icl_core.cli.file_options import FILE
 from icl_core.cli.machine import print_comparison
 from icl_core.cli.output import json_option, print_json, terminal_job
+lazy from icl_core.workflow.demo import demo
 
 
 @click.command()
@@ -17,8 +18,6 @@ from icl_core.cli.output import json_option, print_json, terminal_job
 @json_option
 def command(rig: str, link: str, runs: int, out: Path, as_json: bool) -> None:
     """Connect, capture, predict, compare and export on an emulated rig."""
-    from icl_core.workflow.demo import demo
-
     with terminal_job() as job:
         result = demo(rig, out=out, link=link, refine_runs=runs, job=job)
     if as_json:

@@ -1,7 +1,6 @@
 """`icltune examples`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -9,9 +8,8 @@ from icl_core.cli import machine
 from icl_core.cli.drive_options import DriveOptions, drive_options
 from icl_core.cli.file_options import import_options, model_option
 from icl_core.cli.output import json_option, print_json, terminal_job
-
-if TYPE_CHECKING:
-    from icl_core.files.options import ImportOptions
+lazy from icl_core.files.options import ImportOptions
+lazy from icl_core.workflow.learning.examples import EXAMPLES, collect_examples, delete_example, list_examples
 
 
 @click.group()
@@ -35,12 +33,10 @@ def collect(
     tuned: bool,
     model: str | None,
     as_json: bool,
-    options: "ImportOptions",
+    options: ImportOptions,
     drive: DriveOptions,
 ) -> None:
     """Run varied moves inside the limits under PI + feedforward, and save each as an example."""
-    from icl_core.workflow.learning.examples import EXAMPLES, collect_examples
-
     EXAMPLES.new_path(name)
     captures = machine.load_prompts(prompts, options)
     with terminal_job() as job, machine.machine(drive, captures, model, job, simulate=False) as (player, known):
@@ -53,8 +49,6 @@ def collect(
 @json_option
 def list_saved(as_json: bool) -> None:
     """Show the saved examples, oldest first."""
-    from icl_core.workflow.learning.examples import list_examples
-
     _print(list_examples(), as_json)
 
 
@@ -62,8 +56,6 @@ def list_saved(as_json: bool) -> None:
 @click.argument("name")
 def delete(name: str) -> None:
     """Delete a saved example."""
-    from icl_core.workflow.learning.examples import delete_example
-
     delete_example(name)
 
 

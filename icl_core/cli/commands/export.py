@@ -3,7 +3,6 @@
 import re
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -20,10 +19,14 @@ from icl_core.cli.limit_override import beyond_limits_option, naming_the_flag
 from icl_core.cli.output import json_option, print_json
 from icl_core.errors import InputError
 from icl_core.jobs import Job
-
-if TYPE_CHECKING:
-    from icl_core.files.options import ImportOptions
-    from icl_core.signals import Capture
+lazy from icl_core.files.options import ImportOptions
+lazy from icl_core.files.read.load import load_capture
+lazy from icl_core.library.models import resolve_model
+lazy from icl_core.signals import Capture
+lazy from icl_core.workflow.exporting.coefficients import export_coefficients
+lazy from icl_core.workflow.exporting.export import export
+lazy from icl_core.workflow.exporting.other_drives import drive_settings
+lazy from icl_core.workflow.predict import identify
 
 
 @click.command()
@@ -57,16 +60,9 @@ def command(
     notes: str,
     model: str | None,
     as_json: bool,
-    options: "ImportOptions",
+    options: ImportOptions,
 ) -> None:
     """Write a saved TABLE in another format, or the machine's coefficients. Import options apply to --prompt."""
-    from icl_core.files.read.load import load_capture
-    from icl_core.library.models import resolve_model
-    from icl_core.workflow.exporting.coefficients import export_coefficients
-    from icl_core.workflow.exporting.export import export
-    from icl_core.workflow.exporting.other_drives import drive_settings
-    from icl_core.workflow.predict import identify
-
     coefficients = coefficients or drive is not None
     if out is None and drive is None:
         raise click.MissingParameter(param_hint="'--out'", param_type="option")
@@ -102,9 +98,7 @@ def command(
         click.echo(f"Wrote {click.format_filename(out)}.", err=settings is not None)
 
 
-def _by_method(paths: tuple[Path, ...]) -> dict[str, list["Capture"]]:
-    from icl_core.files.read.load import load_capture
-
+def _by_method(paths: tuple[Path, ...]) -> dict[str, list[Capture]]:
     runs: dict[str, list[Capture]] = {}
     for path in paths:
         runs.setdefault(re.sub(r"-\d+$", "", path.stem), []).append(load_capture(path))

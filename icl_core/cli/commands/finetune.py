@@ -1,16 +1,19 @@
 """`icltune finetune`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from icl_core.cli.file_options import FILE, import_options
 from icl_core.cli.output import json_option, print_json, terminal_job
 from icl_core.errors import InputError
-
-if TYPE_CHECKING:
-    from icl_core.files.options import ImportOptions
+lazy from icl_core.files.export.save import check_output
+lazy from icl_core.files.options import ImportOptions
+lazy from icl_core.files.read.load import load_capture
+lazy from icl_core.library.models import MODELS
+lazy from icl_core.workflow.learning.examples import Example, list_examples, load_example
+lazy from icl_core.workflow.learning.finetune import finetune
+lazy from icl_core.workflow.saved_models import keep
 
 
 @click.command()
@@ -32,14 +35,9 @@ def command(
     out: Path | None,
     name: str | None,
     as_json: bool,
-    options: "ImportOptions",
+    options: ImportOptions,
 ) -> None:
     """Adapt one layer of the model to your machines. An example is an untuned chirp and a well-tuned run."""
-    from icl_core.files.export.save import check_output
-    from icl_core.files.read.load import load_capture
-    from icl_core.library.models import MODELS
-    from icl_core.workflow.learning.examples import Example, list_examples, load_example
-
     if not (pairs or names or all_examples):
         raise InputError("Give the examples, with --pair CHIRP RUN, --example NAME or --all-examples.")
     if not (out or name):
@@ -50,9 +48,6 @@ def command(
         MODELS.new_path(name)
     examples = [Example(load_capture(chirp, options), load_capture(run, options), run.name) for chirp, run in pairs]
     examples += map(load_example, dict.fromkeys([*names, *(list_examples() if all_examples else [])]))
-
-    from icl_core.workflow.learning.finetune import finetune
-    from icl_core.workflow.saved_models import keep
 
     with terminal_job() as job:
         result = finetune(examples, method=method, epochs=epochs, job=job)

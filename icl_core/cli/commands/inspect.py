@@ -1,28 +1,27 @@
 """Show what a log contains, and what must still be said before it can be used."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy import numpy as np
 
 from icl_core.cli.file_options import FILE, import_options, in_flags
 from icl_core.cli.output import json_option, print_json, print_table
 from icl_core.errors import InputError
-
-if TYPE_CHECKING:
-    from icl_core.files.options import ImportOptions
-    from icl_core.files.read.columns import Log
+lazy from icl_core.files.options import ImportOptions
+lazy from icl_core.files.read.column_roles import settle
+lazy from icl_core.files.read.columns import Log
+lazy from icl_core.files.read.load import capture_from, profile_from
+lazy from icl_core.files.read.log import read_log
 
 
 @click.command()
 @click.argument("file", type=FILE)
 @import_options
 @json_option
-def command(file: Path, options: "ImportOptions", as_json: bool) -> None:
+def command(file: Path, options: ImportOptions, as_json: bool) -> None:
     """Show a log's columns, and whether it loads as a capture and as a move."""
-    from icl_core.files.read.load import capture_from, profile_from
-    from icl_core.files.read.log import read_log
-
     log = read_log(file, sheet=options.sheet, decimal=options.decimal)
     columns = _columns(log, options)
     verdicts = {}
@@ -46,11 +45,7 @@ def command(file: Path, options: "ImportOptions", as_json: bool) -> None:
         click.echo(f"As a {kind}: {verdict['message']}")
 
 
-def _columns(log: "Log", options: "ImportOptions") -> list[dict[str, Any]]:
-    import numpy as np
-
-    from icl_core.files.read.column_roles import settle
-
+def _columns(log: Log, options: ImportOptions) -> list[dict[str, Any]]:
     settled, _ = settle(log, options)
     chosen = {role: getattr(settled, f"{role}_column") for role in ("time", "velocity", "position", "current")}
     uses = {log.find(wanted): role for role, wanted in chosen.items() if wanted is not None}

@@ -7,6 +7,17 @@ import click
 
 from icl_core.cli.output import json_option, print_json, print_table, terminal_job
 from icl_core.errors import ModelError
+lazy from icl_core.library.models import (
+    BUNDLED,
+    MODELS,
+    active_model,
+    delete_model,
+    go_back,
+    list_models,
+    name_in_use,
+    use_model,
+)
+lazy from icl_core.workflow.saved_models import open_model
 
 
 @click.group(invoke_without_command=True)
@@ -14,8 +25,6 @@ from icl_core.errors import ModelError
 @click.pass_context
 def command(context: click.Context, as_json: bool) -> None:
     """List finetuned models, choose the one in use, or go back."""
-    from icl_core.library.models import list_models, name_in_use
-
     if context.invoked_subcommand:
         return
     problem, models, in_use = _problem(), list_models(), name_in_use()  # a rebuild changes the other two
@@ -33,8 +42,6 @@ def command(context: click.Context, as_json: bool) -> None:
 
 def _problem() -> str | None:
     """Why `predict` could not use the adopted model. Only loading it shows damage to its weights."""
-    from icl_core.library.models import active_model
-
     try:
         if path := active_model():
             _open(Path(path))
@@ -45,8 +52,6 @@ def _problem() -> str | None:
 
 def _open(path: Path) -> None:
     """An outdated finetune is rebuilt here."""
-    from icl_core.workflow.saved_models import open_model
-
     with terminal_job() as job:
         open_model(path, job)
 
@@ -55,8 +60,6 @@ def _open(path: Path) -> None:
 @click.argument("name")
 def use(name: str) -> None:
     """Use a saved model, or 'bundled', from now on."""
-    from icl_core.library.models import BUNDLED, MODELS, use_model
-
     if name != BUNDLED:
         _open(MODELS.path(name))
     use_model(None if name == BUNDLED else name)
@@ -66,8 +69,6 @@ def use(name: str) -> None:
 @command.command()
 def back() -> None:
     """Go back to the model that was in use before."""
-    from icl_core.library.models import BUNDLED, go_back
-
     click.echo(f"In use: {go_back() or BUNDLED}")
 
 
@@ -75,6 +76,4 @@ def back() -> None:
 @click.argument("name")
 def delete(name: str) -> None:
     """Delete a saved model."""
-    from icl_core.library.models import delete_model
-
     delete_model(name)

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -18,11 +17,18 @@ from icl_core.cli.file_options import (
 from icl_core.cli.limit_override import beyond_limits_option, naming_the_flag
 from icl_core.cli.output import json_option, print_json
 from icl_core.jobs import Job
-
-if TYPE_CHECKING:
-    from icl_core.files.options import ImportOptions
-    from icl_core.signals import FeedforwardTable
-    from icl_core.workflow.known import Identification
+lazy from icl_core.files.export.save import check_output
+lazy from icl_core.files.options import ImportOptions
+lazy from icl_core.files.read.load import load_capture
+lazy from icl_core.files.reading import naming
+lazy from icl_core.identification.grade import grade
+lazy from icl_core.identification.physics import TERMS, term_rows
+lazy from icl_core.library.models import resolve_model
+lazy from icl_core.signals import FeedforwardTable
+lazy from icl_core.workflow.exporting.export import FORMATS, export, move_for
+lazy from icl_core.workflow.known import Identification
+lazy from icl_core.workflow.predict import identify
+lazy from icl_core.workflow.warnings import doubts
 
 
 @click.command()
@@ -54,19 +60,10 @@ def command(
     name: str,
     notes: str,
     as_json: bool,
-    options: "ImportOptions",
-    target_options: "ImportOptions",
+    options: ImportOptions,
+    target_options: ImportOptions,
 ) -> None:
     """Predict the feedforward current for a move, from a capture of the machine."""
-    from icl_core.files.export.save import check_output
-    from icl_core.files.options import ImportOptions
-    from icl_core.files.read.load import load_capture
-    from icl_core.files.reading import naming
-    from icl_core.library.models import resolve_model
-    from icl_core.workflow.exporting.export import FORMATS, export, move_for
-    from icl_core.workflow.predict import identify
-    from icl_core.workflow.warnings import doubts
-
     warnings: list[str] = []
 
     def warn(warning: str) -> None:
@@ -105,11 +102,8 @@ def command(
         click.echo("\n".join([*lines, f"Wrote {click.format_filename(out)}."]))
 
 
-def _summary(known: "Identification", table: "FeedforwardTable") -> tuple[list[str], dict[str, object]]:
+def _summary(known: Identification, table: FeedforwardTable) -> tuple[list[str], dict[str, object]]:
     """What was learned and what is recommended, as lines and as JSON. Physics alone needs no model."""
-    from icl_core.identification.grade import grade
-    from icl_core.identification.physics import TERMS, term_rows
-
     unit, peak, fit = table.effort_unit, float(abs(table.iq_a).max()), known.physics
     levels = [grade(capture).level for capture in known.captures]
     result: dict[str, object] = {

@@ -5,6 +5,8 @@ from pathlib import Path
 import click
 
 from icl_core.cli.output import json_option, print_json, print_table, terminal_job
+lazy from icl_core.model.checkpoint import load_checkpoint
+lazy from icl_core.training import ranks, registry
 
 
 @click.command("train")
@@ -26,9 +28,6 @@ def command(
 
     A run that was stopped resumes when the same command is given again.
     """
-    from icl_core.model.checkpoint import load_checkpoint
-    from icl_core.training import ranks, registry
-
     if stage is None:
         summaries = {name: found.summary for name, found in registry.stages().items()}
         print_json(summaries) if as_json else print_table(["Stage", "What it trains"], summaries.items())

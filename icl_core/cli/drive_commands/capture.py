@@ -9,6 +9,12 @@ import click
 from icl_core.cli.drive_options import DriveOptions, drive_options, require_drive
 from icl_core.cli.file_options import FILE, RATE, Amount
 from icl_core.cli.output import json_option, print_json, terminal_job
+lazy from icl_core.drive.errors import RunAborted, RunStopped
+lazy from icl_core.errors import InputError
+lazy from icl_core.files.export.save import check_output, save_capture
+lazy from icl_core.identification.grade import grade
+lazy from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
+lazy from icl_core.workflow.playing.rescue import check_writable, rescue
 
 
 @click.command()
@@ -22,12 +28,6 @@ from icl_core.cli.output import json_option, print_json, terminal_job
 @drive_options
 def command(out: Path, paper: bool, as_json: bool, drive: DriveOptions, **sweep: float | None) -> None:
     """Check the drive, then record a velocity chirp under its PI gains. The motor moves."""
-    from icl_core.drive.errors import RunAborted, RunStopped
-    from icl_core.errors import InputError
-    from icl_core.files.export.save import check_output, save_capture
-    from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
-    from icl_core.workflow.playing.rescue import check_writable, rescue
-
     require_drive(drive)
     check_output(out)
     check_writable(out)
@@ -46,8 +46,6 @@ def command(out: Path, paper: bool, as_json: bool, drive: DriveOptions, **sweep:
         except InputError as error:
             kept = rescue(out, "rescued", partial(save_capture, capture=capture))
             raise InputError(f"{error} The capture is in {kept}.") from error
-
-    from icl_core.identification.grade import grade
 
     graded = grade(capture)
     for warning in graded.warnings:

@@ -1,7 +1,6 @@
 """`icltune compare`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -9,9 +8,12 @@ from icl_core.cli import machine
 from icl_core.cli.drive_options import DriveOptions, drive_options
 from icl_core.cli.file_options import FILE, import_options, model_option, target_import_options
 from icl_core.cli.output import json_option, print_json, terminal_job
-
-if TYPE_CHECKING:
-    from icl_core.files.options import ImportOptions
+lazy from icl_core.files.options import ImportOptions
+lazy from icl_core.workflow.compare import DEFAULT_METHODS, compare
+lazy from icl_core.workflow.default_moves import covered_move
+lazy from icl_core.workflow.learning.refine import refine
+lazy from icl_core.workflow.playing.rescue import check_writable
+lazy from icl_core.workflow.results import PLOT, run_saver, save_plot
 
 METHODS = ("pi", "pi-tuned", "physics", "icl", "icl-direct", "filter")
 RUNS = click.IntRange(1, 100)
@@ -40,20 +42,14 @@ def command(
     model: str | None,
     out: Path | None,
     as_json: bool,
-    options: "ImportOptions",
-    target_options: "ImportOptions",
+    options: ImportOptions,
+    target_options: ImportOptions,
     drive: DriveOptions,
 ) -> None:
     """Run one move under PI alone, PI + physics and PI + model, and score them.
 
     With --prompt and no drive, the identified machine is simulated.
     """
-    from icl_core.workflow.compare import DEFAULT_METHODS, compare
-    from icl_core.workflow.default_moves import covered_move
-    from icl_core.workflow.learning.refine import refine
-    from icl_core.workflow.playing.rescue import check_writable
-    from icl_core.workflow.results import PLOT, run_saver, save_plot
-
     captures = machine.load_prompts(prompts, options)
     move = machine.load_move(target, target_options, captures)
     save = run_saver(out)

@@ -9,6 +9,12 @@ from typing import Any
 import click
 
 from icl_core.errors import InputError
+lazy from icl_core.emulator import Board, Emulator, Fault, hanging
+lazy from icl_core.emulator.examples import example_board
+lazy from icl_core.emulator.server import Server
+lazy from icl_core.emulator.switches import combined
+lazy from icl_core.sim.rigs import named_rig
+lazy from icl_core.spawn import hurry
 
 
 def _parameter(text: str) -> tuple[int, int]:
@@ -57,13 +63,6 @@ def command(
     **fittings: Any,
 ) -> None:
     """Serve an emulated TMC9660 and its motor until stopped. The first line printed is the port."""
-    from icl_core.emulator import Board, Emulator, Fault, hanging
-    from icl_core.emulator.examples import example_board
-    from icl_core.emulator.server import Server
-    from icl_core.emulator.switches import combined
-    from icl_core.sim.rigs import named_rig
-    from icl_core.spawn import hurry
-
     machine, board = example_board(example) if example else (named_rig(rig), Board(commissioned=not factory_defaults))
     machine = hanging(machine, gravity) if gravity else machine
     settings = {**board.parameters, **dict(map(_parameter, parameters))}

@@ -5,14 +5,13 @@ from dataclasses import asdict
 import click
 
 from icl_core.cli.output import json_option, print_json, print_table
+lazy from icl_core.drive.tmc9660.ports import list_ports
 
 
 @click.command()
 @json_option
 def command(as_json: bool) -> None:
     """List the serial ports, Landungsbruecke bridges first. None is opened."""
-    from icl_core.drive.tmc9660.ports import list_ports
-
     ports = list_ports()
     if as_json:
         print_json({"ports": [asdict(port) for port in ports]})

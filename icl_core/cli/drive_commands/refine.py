@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import click
 
@@ -21,11 +20,20 @@ from icl_core.cli.file_options import (
 from icl_core.cli.output import json_option, print_json, print_table, terminal_job
 from icl_core.errors import IclError, InputError
 from icl_core.jobs import Job
-
-if TYPE_CHECKING:
-    from icl_core.files.options import ImportOptions
-    from icl_core.signals import PiGains
-    from icl_core.signals.methods import Run
+lazy from icl_core.control.metrics import measure
+lazy from icl_core.files.export.save import check_output, save_table
+lazy from icl_core.files.options import ImportOptions
+lazy from icl_core.library.models import resolve_model
+lazy from icl_core.signals import PiGains
+lazy from icl_core.signals.methods import Run
+lazy from icl_core.workflow.default_moves import covered_move
+lazy from icl_core.workflow.exporting.export import FORMATS, check_export, export
+lazy from icl_core.workflow.learning.examples import EXAMPLES, Example, save_example
+lazy from icl_core.workflow.learning.refine import refine
+lazy from icl_core.workflow.learning.refine_imported import refine_from_run
+lazy from icl_core.workflow.playing.rescue import check_writable, rescue
+lazy from icl_core.workflow.predict import identify
+lazy from icl_core.workflow.results import run_saver
 
 
 @click.command()
@@ -55,8 +63,8 @@ def command(
     table: Path | None,
     log: Path | None,
     as_json: bool,
-    options: "ImportOptions",
-    target_options: "ImportOptions",
+    options: ImportOptions,
+    target_options: ImportOptions,
     drive: DriveOptions,
 ) -> None:
     """Improve the model's table for a move that repeats, by learning from each run.
@@ -64,15 +72,6 @@ def command(
     With --table and --run, learn from a log of any drive, and write the next table to try. --gains are then
     those that the run was made under.
     """
-    from icl_core.control.metrics import measure
-    from icl_core.files.export.save import check_output, save_table
-    from icl_core.workflow.default_moves import covered_move
-    from icl_core.workflow.exporting.export import FORMATS, check_export, export
-    from icl_core.workflow.learning.examples import EXAMPLES, Example, save_example
-    from icl_core.workflow.learning.refine import refine
-    from icl_core.workflow.playing.rescue import check_writable, rescue
-    from icl_core.workflow.results import run_saver
-
     inputs = [*prompts, *filter(None, [target, table, log])]
     check_output(out, inputs, FORMATS)
     if table or log:
@@ -89,7 +88,7 @@ def command(
     if save_runs:
         check_writable(save_runs / "refined-1.csv")
 
-    def on_run(run: "Run") -> None:
+    def on_run(run: Run) -> None:
         played.append(run)
         save(run)
 
@@ -129,17 +128,12 @@ def _from_log(
     prompts: tuple[Path, ...],
     table: Path,
     log: Path,
-    gains: "PiGains | None",
+    gains: PiGains | None,
     model: str | None,
     out: Path,
     as_json: bool,
-    options: "ImportOptions",
+    options: ImportOptions,
 ) -> None:
-    from icl_core.library.models import resolve_model
-    from icl_core.workflow.exporting.export import export
-    from icl_core.workflow.learning.refine_imported import refine_from_run
-    from icl_core.workflow.predict import identify
-
     job = Job(on_notice=partial(click.echo, err=True))
     known = identify(machine.load_prompts(prompts, options), resolve_model(model), job=job)
     (run,) = machine.load_prompts([log], replace(options, start_s=None, end_s=None, run_number=None))

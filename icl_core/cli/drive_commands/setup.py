@@ -7,6 +7,8 @@ import click
 from icl_core.cli.drive_options import DriveOptions, drive_options, require_drive
 from icl_core.cli.output import json_option, print_json, print_table, terminal_job
 from icl_core.errors import DriveError
+lazy from icl_core.library import setups
+lazy from icl_core.library.setups import presets, saved_setups
 
 
 @click.command()
@@ -17,8 +19,6 @@ from icl_core.errors import DriveError
 @drive_options
 def command(save: str | None, delete: str | None, listing: bool, as_json: bool, drive: DriveOptions) -> None:
     """Show the set-up on the chip, with any corrections, in physical units. Nothing moves."""
-    from icl_core.library import setups
-
     if delete is not None:
         setups.delete_setup(delete)
     if listing or delete is not None:
@@ -41,8 +41,6 @@ def command(save: str | None, delete: str | None, listing: bool, as_json: bool, 
 
 
 def _list(as_json: bool) -> None:
-    from icl_core.library.setups import presets, saved_setups
-
     kit, saved = presets(), saved_setups()
     if as_json:
         print_json(

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -10,9 +9,9 @@ from icl_core.cli import machine
 from icl_core.cli.drive_options import DriveOptions, drive_options
 from icl_core.cli.file_options import import_options
 from icl_core.cli.output import json_option, print_json, print_table, terminal_job
-
-if TYPE_CHECKING:
-    from icl_core.files.options import ImportOptions
+lazy from icl_core.drive.tmc9660.units import ChipScale
+lazy from icl_core.files.options import ImportOptions
+lazy from icl_core.workflow.tune import chip_numbers, design_pi, tune
 
 
 @click.command()
@@ -27,16 +26,13 @@ def command(
     phase_margin: float,
     gain_margin: float,
     as_json: bool,
-    options: "ImportOptions",
+    options: ImportOptions,
     drive: DriveOptions,
 ) -> None:
     """Propose PI gains from a chirp, and try them if there is a drive.
 
     The chip keeps the gains that it had: put the printed ones into your own configuration.
     """
-    from icl_core.drive.tmc9660.units import ChipScale
-    from icl_core.workflow.tune import chip_numbers, design_pi, tune
-
     captures = machine.load_prompts(prompts, options)
     result: dict[str, object]
     with terminal_job() as job, machine.captured(drive, captures, job) as (session, captures):

@@ -1,7 +1,6 @@
 """`icltune verify`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -17,9 +16,9 @@ from icl_core.cli.file_options import (
 )
 from icl_core.cli.output import json_option, print_json, terminal_job
 from icl_core.errors import InputError
-
-if TYPE_CHECKING:
-    from icl_core.files.options import ImportOptions
+lazy from icl_core.files.options import ImportOptions
+lazy from icl_core.workflow.default_moves import covered_move
+lazy from icl_core.workflow.verify import verify, verify_filter
 
 
 @click.command()
@@ -41,17 +40,14 @@ def command(
     rate_hz: float | None,
     model: str | None,
     as_json: bool,
-    options: "ImportOptions",
-    target_options: "ImportOptions",
+    options: ImportOptions,
+    target_options: ImportOptions,
     drive: DriveOptions,
 ) -> None:
     """Play TABLE on the drive as a header or script at that rate would, and score it against the original.
 
     With --filter, play the firmware filter, and score it against the model's table.
     """
-    from icl_core.workflow.default_moves import covered_move
-    from icl_core.workflow.verify import verify, verify_filter
-
     if as_filter == (table is not None) or (table and (prompts or target or model)):
         raise InputError("Give either a table, or --filter with its --prompt and --target.")
     if not drive.given:

@@ -21,7 +21,7 @@ class Wave:
     periodic: bool
 
     @classmethod
-    def of(cls, wave: terms.Wave, turns_per_unit: float, origin_turns: int) -> "Wave":
+    def of(cls, wave: terms.Wave, turns_per_unit: float, origin_turns: int) -> Wave:
         order = wave.order / math.tau / turns_per_unit
         excess = round(order - round(order), 10)  # what the change of units left of a whole order
         return cls(
@@ -83,7 +83,7 @@ class Model:
     waves: tuple[Wave, ...]
 
     @classmethod
-    def of(cls, machine: Machine, limit_a: float = math.inf, measured_ripple: bool = False) -> "Model":
+    def of(cls, machine: Machine, limit_a: float = math.inf, measured_ripple: bool = False) -> Model:
         p, prompt, travel = machine.parameters, machine.prompt, machine.travel
         turns_per_unit, has_frame = prompt.position_unit_rad / math.tau, prompt.frame != "unknown"
         origin = round(travel.mean * turns_per_unit)

@@ -25,7 +25,7 @@ class Mode:
     last_share: float = 0.0
 
     @classmethod
-    def of(cls, coupling: Coupling | None) -> "Mode":
+    def of(cls, coupling: Coupling | None) -> Mode:
         if coupling is None:
             return cls()
         omega, damping = math.tau * float(coupling.antiresonance_hz), coupling.damping

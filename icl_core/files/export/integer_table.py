@@ -88,7 +88,7 @@ class IntegerTable:
     scale: ChipScale | None
 
     @classmethod
-    def of(cls, table: FeedforwardTable, scale: ChipScale | None) -> "IntegerTable":
+    def of(cls, table: FeedforwardTable, scale: ChipScale | None) -> IntegerTable:
         """Round a table, for this chip if one is given. What does not fit is refused, never clipped."""
         _check_playable(table, scale)
         period_us = round(table.period_s * 1e6)

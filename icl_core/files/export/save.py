@@ -6,6 +6,8 @@ from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
+lazy import polars as pl
+lazy from scipy.io import savemat
 
 from icl_core.errors import InputError
 from icl_core.files.about import VARIABLE, About
@@ -72,8 +74,6 @@ def _save(path: PathLike, signal: Capture | Profile, inputs: Iterable[PathLike])
 
 
 def _write_csv(path: Path, columns: dict[str, Array], about: About | None) -> None:
-    import polars as pl
-
     frame = pl.DataFrame(columns)
     with path.open("wb") as file:
         (frame if about is None else frame.with_columns(pl.lit(0).alias(about.heading()))).write_csv(file)
@@ -84,6 +84,4 @@ def _write_arrays(path: Path, suffix: str, arrays: dict[str, Array]) -> None:
         with path.open("wb") as file:  # given a name that ends in .NPZ, it would add .npz
             np.savez(file, **arrays)  # type: ignore[arg-type]
     else:
-        from scipy.io import savemat
-
         savemat(path, arrays, appendmat=False, oned_as="column")

@@ -39,7 +39,7 @@ class Project:
     notes: str = ""
     view: dict[str, Any] = field(default_factory=dict)  # JSON values that the app wants back
 
-    def snapshot(self) -> "Project":
+    def snapshot(self) -> Project:
         """A copy that later edits do not reach, for saving in another thread. Signals are immutable, so shared."""
         return replace(self, **{name: _copied(value) for name, value in vars(self).items()})
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.interpolate import CubicSpline
 
 from icl_core.errors import InputError
 from icl_core.files.options import FILLS, ImportOptions, Notify, Question, Unsettled
@@ -256,6 +257,5 @@ def _slope(position: Series, is_coarse: bool) -> Array:
     """Differences between frames that lie far apart would flatten the quick motion, and a spline does not."""
     if not is_coarse:
         return np.asarray(np.gradient(position.values, position.time_s))
-    from scipy.interpolate import CubicSpline
 
     return np.asarray(CubicSpline(position.time_s, position.values)(position.time_s, 1), dtype=np.float64)

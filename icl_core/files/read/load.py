@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from icl_core.errors import CaptureError, InputError
 from icl_core.files.about import About
@@ -23,8 +23,6 @@ __all__ = ["capture_from", "load_capture", "load_profile", "load_table", "profil
 
 IMPORT_NOTICE = "import_notice"  # the note of a capture that says how reading changed it
 FLIPPED = "The current was flipped on import, so tables have the opposite sign to that in the log."
-
-Signal = TypeVar("Signal")
 
 
 def load_capture(path: PathLike, options: ImportOptions | None = None, **changes: Any) -> Capture:
@@ -82,7 +80,7 @@ def table_from(log: Log, options: ImportOptions, notify: Notify) -> FeedforwardT
         )
 
 
-def _load(
+def _load[Signal](
     build: Callable[[Log, ImportOptions, Notify], Signal],
     path: PathLike,
     options: ImportOptions | None,

@@ -8,6 +8,8 @@ from icl_core.files.options import DecimalMark
 from icl_core.files.read.columns import Log
 from icl_core.files.read.parsers.variables import read_json, read_mat, read_npz
 from icl_core.files.reading import PathLike, reading
+lazy from icl_core.files.read.parsers.delimited import read_text
+lazy from icl_core.files.read.parsers.workbook import read_workbook
 
 # For file dialogs.
 LOG_SUFFIXES = (
@@ -35,9 +37,6 @@ def read_log(path: PathLike, *, sheet: str | None = None, decimal: DecimalMark |
         if suffix in (".xls", ".ods"):
             raise InputError(f"{suffix} workbooks are not read. Save it as .xlsx or CSV.")
         if suffix in (".xlsx", ".xlsm"):
-            from icl_core.files.read.parsers.workbook import read_workbook
-
             return read_workbook(name, file, sheet, decimal)
-        from icl_core.files.read.parsers.delimited import read_text
 
         return read_text(name, file, decimal)

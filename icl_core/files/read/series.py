@@ -34,7 +34,7 @@ class Series:
     is_held: bool = False  # a value lasts until the next, in place of a straight line to it
     fills_rows: bool = False  # the user asked for a value in each row that has none
 
-    def part(self, kept: NDArray[np.bool_]) -> "Series":
+    def part(self, kept: NDArray[np.bool_]) -> Series:
         return replace(self, time_s=self.time_s[kept], values=self.values[kept], rows=np.asarray(self.rows)[kept])
 
     def at(self, time_s: Array) -> Array:

@@ -12,16 +12,14 @@
 """
 
 import math
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-
-T = TypeVar("T")
 
 LARGEST_LOAD_SHARE = 0.92
 
 
-class Parameters(NamedTuple, Generic[T]):
+class Parameters[T](NamedTuple):
     delay: T  # of the reported speed behind the effort
     blur: T  # how much of it is a filter: 0 is dead time, 1 a first-order lag
 

@@ -37,7 +37,7 @@ class Travel(NamedTuple):
     mean: float
 
     @classmethod
-    def of(cls, prompt: Prompt) -> "Travel":
+    def of(cls, prompt: Prompt) -> Travel:
         position = prompt.position
         return cls(float(position.min()), float(position.max()) + 1e-6, float(position[prompt.valid_steps].mean()))
 
@@ -56,10 +56,10 @@ class Motion:
     travel: Travel
 
     @classmethod
-    def of(cls, prompt: Prompt) -> "Motion":
+    def of(cls, prompt: Prompt) -> Motion:
         return cls(prompt.velocity, STEP, prompt.position, Travel.of(prompt))
 
-    def part(self, start: int, steps: int) -> "Motion":
+    def part(self, start: int, steps: int) -> Motion:
         position = None if self.position is None else self.position[start : start + steps]
         return Motion(self.velocity[start : start + steps + 1], self.step, position, self.travel)
 

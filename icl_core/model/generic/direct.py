@@ -32,7 +32,7 @@ class DirectPath:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, backbone: Backbone, prompt: Prompt) -> "DirectPath":
+    def of(cls, backbone: Backbone, prompt: Prompt) -> DirectPath:
         stretch = max(math.ceil(bandwidth(prompt.x, 0.9) / _CODEC_BAND), round(_CODEC_LENGTH / len(prompt.x)))
         stretch = min(stretch, _MAX_STRETCH)
         x, y = (_tokens(backbone, values[: _PIECE // stretch], stretch) for values in (prompt.x, prompt.y))

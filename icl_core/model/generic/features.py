@@ -39,7 +39,7 @@ class _Framed:
     fits: list[LinearFit]
 
     @classmethod
-    def of(cls, frame: Frame, x: Array, y: Array) -> "_Framed":
+    def of(cls, frame: Frame, x: Array, y: Array) -> _Framed:
         prompt = Prompt.of(frame, x, y).first(_LINEAR_SAMPLES)
         return cls(frame, prompt, fit_linear(prompt))
 
@@ -47,7 +47,7 @@ class _Framed:
     def linear(self) -> LinearFit:
         return best_linear(self.fits, self.prompt)
 
-    def or_better(self, frame: Frame, x: Array, y: Array) -> "_Framed":
+    def or_better(self, frame: Frame, x: Array, y: Array) -> _Framed:
         if frame == self.frame or self.linear.mean_square < self.prompt.floor:
             return self
         other = _Framed.of(frame, x, y)
@@ -77,7 +77,7 @@ class Features:
     direct: DirectPath
 
     @classmethod
-    def of(cls, backbone: Backbone, x: Array, y: Array, factor: int) -> "Features":
+    def of(cls, backbone: Backbone, x: Array, y: Array, factor: int) -> Features:
         framed = _framed(x, y, factor)
         prompt, linear, fits = framed.prompt, framed.linear, framed.fits
         part = prompt.first(_NONLINEAR_SAMPLES)

@@ -30,11 +30,11 @@ class Prompt:
     band: float  # of the input, in cycles per sample
 
     @classmethod
-    def of(cls, frame: Frame, x: Array, y: Array) -> "Prompt":
+    def of(cls, frame: Frame, x: Array, y: Array) -> Prompt:
         x, y = (values[: len(values) - frame.margin] for values in (frame.input(x), frame.output(y)))
         return cls(x, y, 2 * frame.margin, bandwidth(x))
 
-    def first(self, samples: int) -> "Prompt":
+    def first(self, samples: int) -> Prompt:
         return replace(self, x=self.x[: self.skip + samples], y=self.y[: self.skip + samples])
 
     @property

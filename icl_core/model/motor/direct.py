@@ -55,7 +55,7 @@ class DirectPath:
     @classmethod
     @torch.no_grad()
     @one_thread()
-    def of(cls, backbone: Backbone, prompt: Prompt) -> "DirectPath":
+    def of(cls, backbone: Backbone, prompt: Prompt) -> DirectPath:
         speed_tokens, effort_tokens = backbone.encode(prompt_signals(prompt)).split(1)
         return cls(backbone, prompt, backbone.embed(speed_tokens, effort_tokens))
 

@@ -77,7 +77,7 @@ class Evidence(NamedTuple):
     traits: Tensor  # (Traits,)
     unexplained: Tensor  # () the residual's variance
 
-    def mirrored(self) -> "Evidence":
+    def mirrored(self) -> Evidence:
         """Of one prompt, with both directions swapped."""
         room = torch.where(MIRROR > 0, self.room, -self.room.flip(0))
         return self._replace(cells=self.cells * MIRROR, anchor=self.anchor * MIRROR, room=room)
@@ -96,7 +96,7 @@ class Reading:
     found: Found
 
     @classmethod
-    def of(cls, prompt: Prompt, delay_s: float) -> "Reading":
+    def of(cls, prompt: Prompt, delay_s: float) -> Reading:
         return cls(search(prompt, delay_s))
 
     def _linearised(self) -> tuple[NDArray[np.intp], Array, Array]:

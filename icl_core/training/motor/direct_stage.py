@@ -102,7 +102,7 @@ def train_direct(config: DirectStage, run_dir: Path, job: Job) -> Trained:
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
         centre = rng.integers(len(taught))
         near = (centre + rng.integers(-3 * batch, 3 * batch, batch)).clip(0, len(taught) - 1)
-        return {"loss": _loss(backbone, [taught[index] for index in near], config.schedule, rng.choice([-1.0, 1.0]))}
+        return {"loss": _loss(backbone, [taught[index] for index in near], config.schedule, float(rng.choice([-1, 1])))}
 
     def validate() -> dict[str, float]:
         batches = (held[at : at + 4] for at in range(0, len(held), 4))

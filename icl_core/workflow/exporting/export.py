@@ -18,6 +18,7 @@ from icl_core.workflow.known import Identification
 from icl_core.workflow.playing.recorded import recorded_rate_hz
 from icl_core.workflow.playing.rescue import check_writable
 from icl_core.workflow.preconditions import BeyondLimits, limits_exceeded, require_own_capture
+lazy from icl_core.workflow.exporting.report import write_report
 
 FORMATS = {
     ".csv": "CSV table",
@@ -74,8 +75,6 @@ def export(
         save_header(path, integers, resting_ma or (0, 0), name, notes)
         return unnamed + notices + _header_notices(integers) + ([] if resting_ma else [NO_RESTING_CURRENT])
     if suffix == ".html":
-        from icl_core.workflow.exporting.report import write_report
-
         notices += direction_doubts(identification) if identification else []
         write_report(path, table, identification, runs or {}, limits, gains, name, notes, notices)
     else:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,9 +16,7 @@ from icl_core.workflow.default_moves import covered
 from icl_core.workflow.player import Player
 from icl_core.workflow.playing.trial_run import try_gently
 from icl_core.workflow.preconditions import require_same_machine
-
-if TYPE_CHECKING:
-    from icl_core.workflow.known import Identification
+lazy from icl_core.workflow.known import Identification
 
 EXAMPLES = Shelf("example", SUFFIX)
 RUN_NAME = "example"
@@ -63,7 +60,7 @@ def delete_example(name: str) -> None:
 
 def collect_examples(
     player: Player,
-    identification: "Identification",
+    identification: Identification,
     count: int = 10,
     *,
     name: str = "motor",
@@ -78,7 +75,7 @@ def collect_examples(
 
 def play_examples(
     player: Player,
-    identification: "Identification",
+    identification: Identification,
     count: int,
     *,
     gains: PiGains | None = None,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, fields
-from typing import Any, TypeVar
+from typing import Any
 
 from icl_core.drive.commissioning.report import CheckReport
 from icl_core.drive.safety.machine import Loop, Machine
@@ -12,8 +12,7 @@ from icl_core.drive.tmc9660.setup import DriveInfo, Setup
 from icl_core.drive.tmc9660.units import ChipScale, Notes, limits_as_notes
 from icl_core.errors import InputError
 from icl_core.signals import Capture, Limits, PiGains
-
-Part = TypeVar("Part", Setup, Machine)
+lazy from icl_core.workflow.known import Identification
 
 
 def drive_notes(info: DriveInfo, found: Setup, rig: str | None) -> Notes:
@@ -66,8 +65,6 @@ def recorded_loop(
 
 
 def _fitted_machine(captures: Sequence[Capture]) -> tuple[Machine, float]:
-    from icl_core.workflow.known import Identification
-
     fit, notes = Identification(captures).physics, captures[0].notes
     holding_a = fit.offset_a if notes.get("load_can_fall") else 0.0
     scale = ChipScale.from_notes(notes)
@@ -85,7 +82,7 @@ def _as_notes(prefix: str, part: Setup | Machine) -> dict[str, str | int | float
     return {f"{prefix}_{name}": value for name, value in values.items() if value not in (None, math.inf)}
 
 
-def _from_notes(prefix: str, kind: type[Part], notes: Notes) -> Part | None:
+def _from_notes[Part: (Setup, Machine)](prefix: str, kind: type[Part], notes: Notes) -> Part | None:
     """None where the notes are absent, or are not what icltune writes."""
     values: dict[str, Any] = {
         each.name: notes[key] for each in fields(kind) if (key := f"{prefix}_{each.name}") in notes
@@ -94,5 +91,5 @@ def _from_notes(prefix: str, kind: type[Part], notes: Notes) -> Part | None:
         return None
     try:
         return kind(**values)
-    except (TypeError, InputError):
+    except TypeError, InputError:
         return None

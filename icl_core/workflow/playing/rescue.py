@@ -27,5 +27,5 @@ def rescue(path: Path, tag: str, save: Callable[[Path], None]) -> Path:
 
     try:
         return save_in(path.parent)
-    except (InputError, OSError):
+    except InputError, OSError:
         return save_in(data_dir("rescued"))

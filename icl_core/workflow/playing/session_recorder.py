@@ -11,6 +11,7 @@ from icl_core.drive.streaming.trace import Trace
 from icl_core.drive.tmc9660.units import Notes
 from icl_core.jobs import Job, Progress
 from icl_core.signals import Capture, FeedforwardTable, Samples, Source
+lazy from icl_core.drive.streaming.recording import to_capture
 
 
 @dataclass
@@ -37,8 +38,6 @@ class Recorder:
         self.job.on_samples(self.name, Samples(time_s, target, velocity, current))
 
     def capture(self, source: Source, notes: Notes, *, partial: bool = False) -> Capture | None:
-        from icl_core.drive.streaming.recording import to_capture  # scipy is slow to load, and not needed before a run
-
         capture = to_capture(Trace(self.chunks), self.table, self.move, self.loop, self.current_lag_s)
         return capture and replace(
             capture, source=source, current_lag_s=self.current_lag_s, partial=partial, notes=notes

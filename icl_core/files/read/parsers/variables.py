@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
+lazy from scipy.io import matlab
 
 from icl_core.errors import InputError
 from icl_core.files.about import VARIABLE, VERSION, About, validated
@@ -50,9 +51,7 @@ def read_mat(name: str, path: Path) -> Log:
     return _log(name, *result)
 
 
-def _parse_mat(path: Path, sender: "Connection[Any, Any]") -> None:
-    from scipy.io import matlab
-
+def _parse_mat(path: Path, sender: Connection[Any, Any]) -> None:
     warnings.simplefilter("error", matlab.MatReadWarning)
     try:
         if (version := matlab.matfile_version(path)[0]) > 1:
@@ -192,5 +191,5 @@ def _numbers(cells: list[Any]) -> Array:
 def _number(cell: Any) -> float:
     try:
         return math.nan if cell in (None, "") else float(cell)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return math.inf
