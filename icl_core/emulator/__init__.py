@@ -2,7 +2,7 @@
 
 from icl_core.emulator.board import LINKS, Board, hanging
 from icl_core.emulator.faults import FAULT_KINDS, Fault
-from icl_core.emulator.process import served
+from icl_core.emulator.serving.process import served
 from icl_core.emulator.switches import VARIANTS, Switches
 from icl_core.emulator.truth import Truth
 lazy from icl_core.emulator.emulator import Emulator

@@ -8,8 +8,8 @@ from serial import PortNotOpenError, SerialException
 from icl_core.emulator import parameters as ap
 from icl_core.emulator.bench import Bench
 from icl_core.emulator.board import LINKS, Board
-from icl_core.emulator.chip import Chip
 from icl_core.emulator.faults import FRAME_FAULTS, Fault
+from icl_core.emulator.firmware.chip import Chip
 from icl_core.emulator.links import DEFAULT_BAUD, Bridge, Link, Uart
 from icl_core.emulator.switches import Switches
 from icl_core.emulator.truth import Truth

@@ -6,11 +6,11 @@ from collections import deque
 
 import numpy as np
 
-from icl_core.emulator import frames
 from icl_core.emulator.board import Board
-from icl_core.emulator.chip import GET_GLOBAL, GET_VERSION, SET_GLOBAL, Chip
 from icl_core.emulator.faults import Fault
-from icl_core.emulator.frames import BAD_CHECKSUM, FRAME_SIZE, OK, WRONG_OPCODE, WRONG_TYPE
+from icl_core.emulator.firmware import frames
+from icl_core.emulator.firmware.chip import GET_GLOBAL, GET_VERSION, SET_GLOBAL, Chip
+from icl_core.emulator.firmware.frames import BAD_CHECKSUM, FRAME_SIZE, OK, WRONG_OPCODE, WRONG_TYPE
 from icl_core.emulator.switches import Switches
 
 BITS_PER_BYTE = 10

@@ -18,11 +18,11 @@ from icl_core.drive.streaming.driver import Driver
 from icl_core.drive.streaming.events import Chunk, Event
 from icl_core.drive.streaming.homing import HOMING_SPEED
 from icl_core.drive.streaming.host import PARENT_QUIET, QUIET_PARENT_S, Host, InProcess, OwnProcess
-from icl_core.drive.tmc9660.axis import Axis
 from icl_core.drive.tmc9660.diagnostics import save_bundle
 from icl_core.drive.tmc9660.link import POLL_S
+from icl_core.drive.tmc9660.motor.axis import Axis
+from icl_core.drive.tmc9660.motor.power import make_loop
 from icl_core.drive.tmc9660.ports import DEFAULT_BAUD, PortInfo, list_ports
-from icl_core.drive.tmc9660.power import make_loop
 from icl_core.drive.tmc9660.setup import DriveInfo, Setup
 from icl_core.drive.tmc9660.status import Status
 from icl_core.drive.tmc9660.units import ChipScale, Notes

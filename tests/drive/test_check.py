@@ -70,7 +70,7 @@ def test_unusable_gains_are_replaced_by_safe_ones_only_on_request(bench, paramet
 
 
 def test_the_check_works_without_ramdebug(bench, monkeypatch):
-    monkeypatch.setattr("icl_core.emulator.ramdebug.RamDebug.execute", lambda *_: (2, 0))
+    monkeypatch.setattr("icl_core.emulator.firmware.ramdebug.RamDebug.execute", lambda *_: (2, 0))
     report = bench()[1].check()
     assert report.scale.offset_scale == 1
     assert report.current_lag_s < 2e-3

@@ -15,7 +15,7 @@ def test_two_of_each_fault_end_safely():
 @pytest.mark.parametrize(
     ("sabotage", "kind", "finding"),
     [
-        (("icl_core.drive.tmc9660.power.ON_UART", 0), "disconnect", "still powered"),
+        (("icl_core.drive.tmc9660.motor.power.ON_UART", 0), "disconnect", "still powered"),
         (("icl_core.drive.safety.stop.CONTROLLED_FAULTS", set()), "under-voltage", "without a controlled stop"),
     ],
 )

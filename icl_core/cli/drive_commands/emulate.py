@@ -11,7 +11,7 @@ import click
 from icl_core.errors import InputError
 lazy from icl_core.emulator import Board, Emulator, Fault, hanging
 lazy from icl_core.emulator.examples import example_board
-lazy from icl_core.emulator.server import Server
+lazy from icl_core.emulator.serving.server import Server
 lazy from icl_core.emulator.switches import combined
 lazy from icl_core.sim.rigs import named_rig
 lazy from icl_core.spawn import hurry

@@ -6,10 +6,10 @@ import numpy as np
 
 from icl_core.drive.commissioning.probes import LAST_PULSE, SENSOR_REVERSED, Breakaway, clear_motion_rad
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.tmc9660 import health
-from icl_core.drive.tmc9660.axis import Axis
-from icl_core.drive.tmc9660.power import energized, short_heartbeat
-from icl_core.drive.tmc9660.stopping import BRAKE_S
+from icl_core.drive.tmc9660.motor import health
+from icl_core.drive.tmc9660.motor.axis import Axis
+from icl_core.drive.tmc9660.motor.power import energized, short_heartbeat
+from icl_core.drive.tmc9660.motor.stopping import BRAKE_S
 from icl_core.errors import DriveError
 
 TEST_SHARE = 0.5  # of the current limit, on top of the weight

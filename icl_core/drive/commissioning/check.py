@@ -15,9 +15,9 @@ from icl_core.drive.safety.plan import Plan, unseen_speed_rad_s
 from icl_core.drive.streaming.events import Chunk
 from icl_core.drive.streaming.stream import Stream
 from icl_core.drive.streaming.trace import Trace
-from icl_core.drive.tmc9660.axis import Axis
-from icl_core.drive.tmc9660.power import CURRENT_SHARE, energized
-from icl_core.drive.tmc9660.timing import LinkTiming, time_link
+from icl_core.drive.tmc9660.motor.axis import Axis
+from icl_core.drive.tmc9660.motor.power import CURRENT_SHARE, energized
+from icl_core.drive.tmc9660.motor.timing import LinkTiming, time_link
 from icl_core.drive.tmc9660.units import MAX_GAIN, MAX_OFFSET_A
 from icl_core.errors import DriveError
 from icl_core.jobs import Progress

@@ -9,11 +9,11 @@ import numpy as np
 
 from icl_core.drive.errors import Refused, RunAborted
 from icl_core.drive.safety.machine import CLEAR_MOTION_RAD, PULSE_S, Loop
-from icl_core.drive.tmc9660 import health
-from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.motor import health
+from icl_core.drive.tmc9660.motor.axis import Axis
+from icl_core.drive.tmc9660.motor.power import energized, short_heartbeat, voltage_cap
+from icl_core.drive.tmc9660.motor.ramdebug import StepRecorder
 from icl_core.drive.tmc9660.parameters import AP, is_set
-from icl_core.drive.tmc9660.power import energized, short_heartbeat, voltage_cap
-from icl_core.drive.tmc9660.ramdebug import StepRecorder
 from icl_core.errors import DriveError
 from icl_core.signals import Array
 

@@ -8,8 +8,8 @@ import numpy as np
 from icl_core.drive.commissioning.sweep import SPEED_SHARE, highest_chirp_hz
 from icl_core.drive.errors import GainsUnusable
 from icl_core.drive.safety.machine import ASSUMED_LAG_S, Machine
+from icl_core.drive.tmc9660.motor.timing import LinkTiming
 from icl_core.drive.tmc9660.setup import describe_gains
-from icl_core.drive.tmc9660.timing import LinkTiming
 from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.signals import Limits, PiGains
 

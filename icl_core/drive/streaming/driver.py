@@ -10,9 +10,10 @@ from icl_core.drive.safety.machine import Loop, Machine
 from icl_core.drive.safety.plan import Plan
 from icl_core.drive.streaming.homing import Homing
 from icl_core.drive.streaming.stream import Stream
-from icl_core.drive.tmc9660.alignment import SPI_SETTINGS
-from icl_core.drive.tmc9660.axis import Axis
-from icl_core.drive.tmc9660.health import (
+from icl_core.drive.tmc9660.link import Clock, Link, Port
+from icl_core.drive.tmc9660.motor.alignment import SPI_SETTINGS
+from icl_core.drive.tmc9660.motor.axis import Axis
+from icl_core.drive.tmc9660.motor.health import (
     ERRORS,
     OUR_HEARTBEATS_MS,
     RESET,
@@ -21,16 +22,15 @@ from icl_core.drive.tmc9660.health import (
     check_not_reset,
     clear_alarms,
 )
-from icl_core.drive.tmc9660.link import Clock, Link, Port
+from icl_core.drive.tmc9660.motor.power import energized, take_over
+from icl_core.drive.tmc9660.motor.stopping import switch_off
+from icl_core.drive.tmc9660.motor.timing import time_link
 from icl_core.drive.tmc9660.parameters import AP, GAINS, GP, OFF, OPEN_LOOP_MODES, Opcode, is_set
 from icl_core.drive.tmc9660.ports import IN_BOOTLOADER, identify
-from icl_core.drive.tmc9660.power import energized, take_over
 from icl_core.drive.tmc9660.readback import corrections, read_info
 from icl_core.drive.tmc9660.settings import Journal, Settings
 from icl_core.drive.tmc9660.setup import DriveInfo, Setup
 from icl_core.drive.tmc9660.status import Watcher
-from icl_core.drive.tmc9660.stopping import switch_off
-from icl_core.drive.tmc9660.timing import time_link
 from icl_core.errors import DriveError
 from icl_core.signals import Limits
 

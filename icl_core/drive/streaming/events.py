@@ -3,9 +3,9 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+from icl_core.drive.tmc9660.motor.timing import LinkTiming
 from icl_core.drive.tmc9660.setup import DriveInfo
 from icl_core.drive.tmc9660.status import Status
-from icl_core.drive.tmc9660.timing import LinkTiming
 from icl_core.jobs import Progress
 
 

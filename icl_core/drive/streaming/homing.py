@@ -4,7 +4,7 @@ import math
 
 from icl_core.drive.errors import RunAborted
 from icl_core.drive.safety.machine import Loop, Machine
-from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.motor.axis import Axis
 
 HOMING_SPEED = 0.3  # of the limit
 GAIN_PER_S = 1.2  # slow enough that the room to stop in never reaches past the goal

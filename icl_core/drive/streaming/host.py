@@ -21,10 +21,10 @@ from icl_core.drive.streaming.driver import Driver
 from icl_core.drive.streaming.events import Event
 from icl_core.drive.tmc9660.journal import FileJournal
 from icl_core.drive.tmc9660.link import Clock, Port, WallClock
+from icl_core.drive.tmc9660.motor.timing import LinkTiming
 from icl_core.drive.tmc9660.ports import lasting_name, open_port
 from icl_core.drive.tmc9660.setup import DriveInfo
 from icl_core.drive.tmc9660.status import Status
-from icl_core.drive.tmc9660.timing import LinkTiming
 from icl_core.errors import DriveError, IclError
 from icl_core.spawn import hurry, spawn
 

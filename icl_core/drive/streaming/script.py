@@ -14,14 +14,14 @@ from icl_core.drive.safety.machine import Loop, Machine
 from icl_core.drive.safety.plan import Plan
 from icl_core.drive.streaming.driver import Driver, go_to_start, play
 from icl_core.drive.streaming.events import Chunk
-from icl_core.drive.tmc9660.axis import Axis
 from icl_core.drive.tmc9660.link import Clock, Port, WallClock
+from icl_core.drive.tmc9660.motor.axis import Axis
+from icl_core.drive.tmc9660.motor.power import energized
+from icl_core.drive.tmc9660.motor.timing import LinkTiming
 from icl_core.drive.tmc9660.ports import DEFAULT_BAUD, open_port
-from icl_core.drive.tmc9660.power import energized
 from icl_core.drive.tmc9660.readback import COMMUTATION_MODES
 from icl_core.drive.tmc9660.setup import DriveInfo, Setup
 from icl_core.drive.tmc9660.status import Status
-from icl_core.drive.tmc9660.timing import LinkTiming
 from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.errors import DriveError, IclError
 from icl_core.signals import Limits

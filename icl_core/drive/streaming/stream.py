@@ -9,8 +9,8 @@ from icl_core.drive.errors import RunAborted
 from icl_core.drive.safety.guard import Guard, TravelGuard
 from icl_core.drive.safety.machine import Loop
 from icl_core.drive.streaming.events import Channel, Chunk
-from icl_core.drive.tmc9660.axis import Axis
-from icl_core.drive.tmc9660.health import check_errors, check_gate_driver, check_mode
+from icl_core.drive.tmc9660.motor.axis import Axis
+from icl_core.drive.tmc9660.motor.health import check_errors, check_gate_driver, check_mode
 
 HEALTH_S = 0.024  # health reads use the slots of skipped writes, and the current's slot after this long without one
 CHUNK_S = 1 / 80

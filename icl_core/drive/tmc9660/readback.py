@@ -2,8 +2,8 @@
 
 import math
 
-from icl_core.drive.tmc9660.health import STATUS
 from icl_core.drive.tmc9660.link import Link
+from icl_core.drive.tmc9660.motor.health import STATUS
 from icl_core.drive.tmc9660.parameters import (
     ALIGNED,
     AP,

@@ -7,7 +7,7 @@ from typing import Any
 
 from icl_core.drive.commissioning.report import CheckReport
 from icl_core.drive.safety.machine import Loop, Machine
-from icl_core.drive.tmc9660.power import make_loop
+from icl_core.drive.tmc9660.motor.power import make_loop
 from icl_core.drive.tmc9660.setup import DriveInfo, Setup
 from icl_core.drive.tmc9660.units import ChipScale, Notes, limits_as_notes
 from icl_core.errors import InputError

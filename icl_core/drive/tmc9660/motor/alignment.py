@@ -4,8 +4,8 @@ import math
 from dataclasses import replace
 
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.tmc9660.axis import Axis
-from icl_core.drive.tmc9660.health import check_errors
+from icl_core.drive.tmc9660.motor.axis import Axis
+from icl_core.drive.tmc9660.motor.health import check_errors
 from icl_core.drive.tmc9660.parameters import ALIGNED, AP, OFF, STORED_OFFSET
 from icl_core.drive.tmc9660.setup import Alignment
 from icl_core.errors import DriveError

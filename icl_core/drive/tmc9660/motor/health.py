@@ -2,7 +2,7 @@
 
 from icl_core.drive.errors import RunAborted
 from icl_core.drive.safety.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHORT_HEARTBEAT_S
-from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.motor.axis import Axis
 from icl_core.drive.tmc9660.parameters import AP, GP, is_set
 
 ERRORS, STATUS = AP.GENERAL_ERROR_FLAGS, AP.GENERAL_STATUS_FLAGS

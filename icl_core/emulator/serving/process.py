@@ -15,7 +15,7 @@ from icl_core.errors import DriveError, IclError
 from icl_core.sim.rigs import NamedRig
 from icl_core.spawn import hurry, spawn
 lazy from icl_core.emulator.emulator import Emulator
-lazy from icl_core.emulator.server import Server
+lazy from icl_core.emulator.serving.server import Server
 
 START_TIMEOUT_S = 300.0  # the first start compiles the physics
 ANSWER_TIMEOUT_S = 10.0

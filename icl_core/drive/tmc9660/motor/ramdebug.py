@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from icl_core.drive.errors import Refused
-from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.motor.axis import Axis
 from icl_core.drive.tmc9660.parameters import AP, Opcode, Parameter, signed
 from icl_core.signals import Array
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import chain
 
-from icl_core.emulator import commissioning
 from icl_core.emulator import memory as mem
 from icl_core.emulator import parameters as ap
 from icl_core.emulator.bench import Bench
 from icl_core.emulator.board import Board
-from icl_core.emulator.frames import NOT_AVAILABLE, OK, WRONG_TYPE, WRONG_VALUE
+from icl_core.emulator.firmware import commissioning
+from icl_core.emulator.firmware.frames import NOT_AVAILABLE, OK, WRONG_TYPE, WRONG_VALUE
 from icl_core.emulator.switches import Switches
 from icl_core.emulator.truth import SwitchOff, SwitchOn
 from icl_core.sim import physics

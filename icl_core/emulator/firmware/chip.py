@@ -2,13 +2,13 @@
 
 import math
 
-from icl_core.emulator import commissioning, frames
 from icl_core.emulator import parameters as ap
-from icl_core.emulator.axis import Axis
 from icl_core.emulator.bench import Bench
 from icl_core.emulator.board import Board, Firmware
-from icl_core.emulator.frames import FRAME_SIZE, NOT_AVAILABLE, OK, WRONG_OPCODE, WRONG_TYPE, WRONG_VALUE
-from icl_core.emulator.ramdebug import Answer, RamDebug
+from icl_core.emulator.firmware import commissioning, frames
+from icl_core.emulator.firmware.axis import Axis
+from icl_core.emulator.firmware.frames import FRAME_SIZE, NOT_AVAILABLE, OK, WRONG_OPCODE, WRONG_TYPE, WRONG_VALUE
+from icl_core.emulator.firmware.ramdebug import Answer, RamDebug
 from icl_core.emulator.switches import Switches
 from icl_core.sim.rigs import NamedRig
 

@@ -6,12 +6,12 @@ from contextlib import contextmanager, suppress
 
 from icl_core.drive.errors import LinkError, RunAborted
 from icl_core.drive.safety.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop, Machine
-from icl_core.drive.tmc9660.alignment import await_alignment, permit_alignment
-from icl_core.drive.tmc9660.axis import Axis
-from icl_core.drive.tmc9660.health import check_all, check_mode, clear_alarms
+from icl_core.drive.tmc9660.motor.alignment import await_alignment, permit_alignment
+from icl_core.drive.tmc9660.motor.axis import Axis
+from icl_core.drive.tmc9660.motor.health import check_all, check_mode, clear_alarms
+from icl_core.drive.tmc9660.motor.stopping import BRAKE_S, clear_setpoints, stop
 from icl_core.drive.tmc9660.parameters import AP, FULL_VOLTAGE, GAINS, GP, Parameter, from_celsius
 from icl_core.drive.tmc9660.setup import Alignment
-from icl_core.drive.tmc9660.stopping import BRAKE_S, clear_setpoints, stop
 from icl_core.drive.tmc9660.units import ChipGains, ChipScale
 from icl_core.errors import DriveError
 from icl_core.signals import Limits

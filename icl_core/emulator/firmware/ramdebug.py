@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from icl_core.emulator import memory as mem
 from icl_core.emulator import parameters as ap
-from icl_core.emulator.frames import MAXIMUM_EXCEEDED, NOT_AVAILABLE, OK, WRONG_TYPE, WRONG_VALUE
+from icl_core.emulator.firmware.frames import MAXIMUM_EXCEEDED, NOT_AVAILABLE, OK, WRONG_TYPE, WRONG_VALUE
 from icl_core.emulator.switches import Switches
 
 HIGHEST_RATE_HZ = 25_000

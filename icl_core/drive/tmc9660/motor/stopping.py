@@ -5,8 +5,8 @@ from contextlib import suppress
 from icl_core.drive.errors import LinkError, Refused, RunAborted
 from icl_core.drive.safety.machine import HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop
 from icl_core.drive.safety.stop import may_ramp, ramp_down
-from icl_core.drive.tmc9660.axis import Axis
-from icl_core.drive.tmc9660.health import check_supply
+from icl_core.drive.tmc9660.motor.axis import Axis
+from icl_core.drive.tmc9660.motor.health import check_supply
 from icl_core.drive.tmc9660.parameters import AP, GP, OFF
 from icl_core.errors import DriveError
 

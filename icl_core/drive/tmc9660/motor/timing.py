@@ -5,7 +5,7 @@ import statistics
 from dataclasses import dataclass
 from itertools import pairwise
 
-from icl_core.drive.tmc9660.axis import Axis
+from icl_core.drive.tmc9660.motor.axis import Axis
 
 TIMED_READS, LONGEST_TIMING_S = 200, 1.0
 COMMANDS_PER_TICK = 4

@@ -1,0 +1,1 @@
+"""What the chip does with each command."""

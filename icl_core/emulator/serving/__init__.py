@@ -1,0 +1,1 @@
+"""The emulator in real time, behind a port."""
