@@ -125,7 +125,6 @@ class Analyst(QObject):
     """Computes one `Derived` at a time, always from the newest inputs, so that a drag never builds a queue."""
 
     updated = Signal()
-    pages_loaded = Signal()
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -144,8 +143,8 @@ class Analyst(QObject):
     def idle(self) -> bool:
         return not (self._worker.busy or self._rehearser.busy) and not any(each.pending for each in self._derived)
 
-    def warm_up(self) -> None:
-        """A failure here comes again, in place, when the model is needed."""
+    def warm_up(self, first: Task[Any]) -> None:
+        """Do `first`, and then load the model. A failure here comes again, in place, when the model is needed."""
 
         def load(job: Job) -> None:
             try:
@@ -165,7 +164,8 @@ class Analyst(QObject):
             tell(Progress(""))
 
         self.libraries_loaded.clear()
-        self._worker.submit(Task(warmup.load_pages, lambda _: self.pages_loaded.emit(), progress=tell))
+        tell(Progress("Loading…"))
+        self._worker.submit(first)
         self._worker.submit(Task(load, loaded, loaded, tell))
 
     def cancel(self) -> None:

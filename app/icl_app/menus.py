@@ -6,12 +6,14 @@ from importlib.metadata import version
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QAction, QActionGroup, QDesktopServices, QKeySequence
-from PySide6.QtWidgets import QMenu, QMessageBox
+from PySide6.QtWidgets import QMainWindow, QMenu, QMessageBox
 
 from icl_app import theme
 from icl_app.dialogs.question import ask
+from icl_app.projects import Projects
 from icl_app.settings import log_path
-lazy from icl_app.window import Window
+from icl_app.widgets.sidebar import Sidebar
+from icl_app.workbench import Workbench
 
 Key = QKeySequence.StandardKey
 ABOUT = (
@@ -23,9 +25,19 @@ ABOUT = (
 
 
 class Menus:
-    def __init__(self, window: Window) -> None:
-        self._window = window
-        bar, projects = window.menuBar(), window.projects
+    def __init__(
+        self,
+        window: QMainWindow,
+        bench: Workbench,
+        projects: Projects,
+        sidebar: Sidebar,
+        *,
+        import_log: Callable[[], None],
+        next_action: Callable[[], None],
+        use_theme: Callable[[str], None],
+    ) -> None:
+        self._window, self._bench, self._projects = window, bench, projects
+        bar = window.menuBar()
 
         file = bar.addMenu("&File")
         self._add(file, "&New project", projects.new, Key.New)
@@ -35,23 +47,23 @@ class Menus:
         self._add(file, "&Save", projects.save, Key.Save)
         self._add(file, "Save &as…", projects.save_as, "Ctrl+Shift+S")
         file.addSeparator()
-        self._add(file, "&Import a log…", window.import_log, "Ctrl+I")
+        self._add(file, "&Import a log…", import_log, "Ctrl+I")
         self._need_idle = list(file.actions())
         file.addSeparator()
         self._add(file, "&Quit", window.close, "Ctrl+Q")
 
         go = bar.addMenu("&Go")
-        self._add(go, "Do the &next action", window.footer.primary.click, "Ctrl+Return")
-        self._add(go, "&Stop\tEsc", window.bench.stop)
+        self._add(go, "Do the &next action", next_action, "Ctrl+Return")
+        self._add(go, "&Stop\tEsc", bench.stop)
         go.addSeparator()
-        for number, (key, step) in enumerate(window.sidebar.steps.items(), start=1):
-            self._add(go, step.text(), partial(window.show_page, key), f"Ctrl+{number}")
+        for number, step in enumerate(sidebar.steps.values(), start=1):
+            self._add(go, step.text(), step.click, f"Ctrl+{number}")
 
         view, themes = bar.addMenu("&View"), QActionGroup(window)
         for choice, text in theme.CHOICES.items():
-            action = themes.addAction(self._add(view, text, partial(window.use_theme, choice)))
+            action = themes.addAction(self._add(view, text, partial(use_theme, choice)))
             action.setCheckable(True)
-            action.setChecked(choice == window.bench.settings.text("theme"))
+            action.setChecked(choice == bench.settings.text("theme"))
 
         about = bar.addMenu("&Help")
         self._add(about, "Show &log file", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(log_path())))
@@ -67,15 +79,15 @@ class Menus:
 
     def refresh(self) -> None:
         """While the motor may run, nothing opens that would stand between the user and Stop."""
-        activity = self._window.bench.activity
+        activity = self._bench.activity
         self._window.menuBar().setEnabled(not (activity and activity.moves))
         for action in self._need_idle:
             action.setEnabled(activity is None)
 
     def list_recent(self) -> None:
         self.recent.clear()
-        for path in self._window.bench.settings.recent:
-            self.recent.addAction(str(path).replace("&", "&&"), partial(self._window.projects.open, path))
+        for path in self._bench.settings.recent:
+            self.recent.addAction(str(path).replace("&", "&&"), partial(self._projects.open, path))
         if self.recent.isEmpty():
             self.recent.addAction("No project has been saved yet").setEnabled(False)
 

@@ -18,11 +18,6 @@ LARGE_LIBRARIES = {"torch": "lib/libtorch_python.*", "llvmlite": "binding/libllv
 MODULES = ("scipy.signal", "numba", "torch", "icl_core.workflow.predict", "icl_core.workflow.simulated")
 
 
-def load_pages(job: Job) -> None:
-    job.report("Loading…")
-    import_module("icl_app.pages.later")
-
-
 def load_libraries(job: Job) -> None:
     job.report("Loading the model…")
     _open_large_libraries()

@@ -20,9 +20,10 @@ from icl_app.widgets.sidebar import Sidebar, StepState
 from icl_app.widgets.status_strip import StatusStrip
 from icl_app.widgets.welcome import Welcome
 from icl_app.workbench import Workbench
+from icl_app.workers import Task
 from icl_core.errors import Cancelled, IclError
 from icl_core.files.project.archive import SUFFIX
-lazy from icl_app.pages.later import LATER_PAGES
+lazy from icl_app.pages.registry import LATER_PAGES
 
 FRAME_MS, IDLE_FRAME_MS = 25, 200
 SIZE, SMALLEST = (1366, 768), (1100, 620)
@@ -44,7 +45,15 @@ class Window(QMainWindow):
         self.pages: dict[str, Page] = {}
         self._stack = QStackedWidget()
         self.page = self._add(ConnectPage(bench, Welcome(self.import_log, self.projects.open)))
-        self.menus = Menus(self)
+        self.menus = Menus(
+            self,
+            bench,
+            self.projects,
+            self.sidebar,
+            import_log=self.import_log,
+            next_action=self.footer.primary.click,
+            use_theme=self.use_theme,
+        )
         self._arrange()
 
         # While nothing runs, Esc keeps its usual meaning in dialogs and editors.
@@ -60,7 +69,6 @@ class Window(QMainWindow):
         bench.page_requested.connect(self.show_page)
         bench.trouble.connect(self.show_trouble)
         bench.noticed.connect(lambda sentence: self.banner.tell(sentence, "info"))
-        bench.analyst.pages_loaded.connect(self._build_next_page)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_system)
         self.show_page(self.page.key)
         self.footer.primary.setFocus()
@@ -77,7 +85,7 @@ class Window(QMainWindow):
 
     def begin(self, project: Path | None) -> None:
         self.page_at("connect").scan_ports()
-        self.bench.analyst.warm_up()
+        self.bench.analyst.warm_up(Task(lambda _: LATER_PAGES, lambda _: self._build_next_page()))  # the lazy import
         self.projects.begin(project)
         self.bench.use_adopted_model()
 

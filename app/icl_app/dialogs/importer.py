@@ -10,12 +10,12 @@ import numpy as np
 from PySide6.QtWidgets import QCheckBox, QDialog, QLineEdit, QWidget
 
 from icl_app.analyst import Analyst, Derived
+from icl_app.plots.plot import Plot
+from icl_app.plots.row import Trace
+from icl_app.plots.tracking import current_axis
 from icl_app.units import HERTZ, MILLIMETRES, SECONDS, Unit, Units
 from icl_app.widgets.basics import Banner, Choice, Form, allow, button, card, column, label, row
 from icl_app.widgets.number import LARGEST, NumberField
-from icl_app.widgets.plot import Plot
-from icl_app.widgets.plot_row import Trace
-from icl_app.widgets.tracking import current_axis
 from icl_core.errors import InputError
 from icl_core.files.options import ImportOptions, Question, Unsettled, respelled
 from icl_core.files.read.columns import Log

@@ -11,8 +11,8 @@ from icl_app.application import launch
 from icl_app.document import EMULATED
 from icl_app.measuring.meter import helpers_memory_mb, memory_mb, metered
 from icl_app.measuring.user import User
+from icl_app.plots.plot import Plot
 from icl_app.widgets.device_form import OTHER_PORT
-from icl_app.widgets.plot import Plot
 from icl_core.emulator import LINKS, served
 from icl_core.errors import IclError
 from icl_core.jobs import Job

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import psutil
 from PySide6.QtCore import QEvent, QObject, Qt, QTimer
 
-from icl_app.widgets.plot import Plot
+from icl_app.plots.plot import Plot
 
 TICK_MS = 5
 MEGABYTE = 1e6

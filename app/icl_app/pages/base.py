@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
 
 from icl_app.dialogs.files import ask_save
 from icl_app.document import Document, Input
-from icl_app.live import LiveRuns
+from icl_app.plots.live import LiveRuns
 from icl_app.widgets.basics import Banner, Part, Tone, column, label, listed, panel, row
 from icl_app.widgets.footer import Action
 from icl_app.widgets.sidebar import StepState

@@ -10,15 +10,15 @@ from icl_app.analyst import Derived
 from icl_app.dialogs.files import ask_save
 from icl_app.pages.base import Page
 from icl_app.pages.importing import import_file
+from icl_app.plots.plot import Plot
+from icl_app.plots.row import Limit, Trace
+from icl_app.plots.tracking import TrackingPlot, show_friction
 from icl_app.units import HERTZ, PERCENT, SECONDS, Unit, Units
 from icl_app.widgets.basics import Banner, Choice, Facts, Form, Tone, allow, button, card, column, label, say
 from icl_app.widgets.check_list import CheckList
 from icl_app.widgets.footer import Action
 from icl_app.widgets.number import NumberField
-from icl_app.widgets.plot import Plot
-from icl_app.widgets.plot_row import Limit, Trace
 from icl_app.widgets.sidebar import StepState
-from icl_app.widgets.tracking import TrackingPlot, show_friction
 from icl_app.workbench import Workbench
 from icl_core.drive.tmc9660.setup import describe_gains
 from icl_core.errors import CaptureError, InputError

@@ -8,9 +8,8 @@ from icl_app import theme
 from icl_app.analyst import Derived
 from icl_app.pages.playing import PlayingPage
 from icl_app.units import MILLISECONDS, Unit
-from icl_app.widgets.basics import Banner, Choice, Form, allow, card, check_box, column, label, panel, say
+from icl_app.widgets.basics import Banner, Choice, Form, allow, card, check_box, column, label, panel, say, swatch
 from icl_app.widgets.footer import Action
-from icl_app.widgets.legend import swatch
 from icl_app.widgets.sidebar import StepState
 from icl_app.widgets.table import ResultTable
 from icl_app.workbench import Workbench

@@ -13,14 +13,14 @@ from icl_app.dialogs.files import ask_save
 from icl_app.dialogs.question import ask
 from icl_app.pages.base import PLAYED_INPUTS
 from icl_app.pages.playing import PlayingPage
+from icl_app.plots.plot import Plot
+from icl_app.plots.row import Trace
+from icl_app.plots.tracking import current_axis, show_friction
 from icl_app.units import HERTZ
 from icl_app.widgets.basics import Banner, Choice, Facts, Form, card, column, label, say
 from icl_app.widgets.footer import Action
 from icl_app.widgets.number import NumberField
-from icl_app.widgets.plot import Plot
-from icl_app.widgets.plot_row import Trace
 from icl_app.widgets.sidebar import StepState
-from icl_app.widgets.tracking import current_axis, show_friction
 from icl_app.workbench import Workbench
 from icl_core.errors import InputError
 from icl_core.files.export.integer_table import at_rate

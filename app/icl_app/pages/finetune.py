@@ -9,12 +9,12 @@ from PySide6.QtWidgets import QLineEdit, QMessageBox, QSpinBox, QTabWidget
 from icl_app.dialogs.question import ask
 from icl_app.pages.importing import import_file
 from icl_app.pages.playing import PlayingPage
+from icl_app.plots.plot import Plot
+from icl_app.plots.row import Trace
 from icl_app.units import Unit
 from icl_app.widgets.basics import Banner, Choice, Form, allow, button, card, column, label, row, say
 from icl_app.widgets.check_list import CheckList
 from icl_app.widgets.footer import Action
-from icl_app.widgets.plot import Plot
-from icl_app.widgets.plot_row import Trace
 from icl_app.widgets.sidebar import StepState
 from icl_app.workbench import Workbench
 from icl_core.errors import IclError

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from PySide6.QtWidgets import QCheckBox
 
 from icl_app.pages.base import Page
+from icl_app.plots.tracking import Recording, TrackingPlot
 from icl_app.widgets.basics import check_box
-from icl_app.widgets.tracking import Recording, TrackingPlot
 from icl_app.workbench import Workbench
 from icl_core.errors import InputError
 from icl_core.signals import Profile

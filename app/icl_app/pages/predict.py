@@ -10,13 +10,13 @@ from icl_app.analyst import Prediction
 from icl_app.document import FILE_MOVE
 from icl_app.pages.base import Page
 from icl_app.pages.importing import import_file
+from icl_app.plots.plot import Plot
+from icl_app.plots.row import Limit, Trace
+from icl_app.plots.tracking import current_axis
 from icl_app.widgets.basics import Banner, Choice, Facts, Tone, button, card, column, label, listed, say
 from icl_app.widgets.footer import Action
 from icl_app.widgets.move_editor import MoveEditor
-from icl_app.widgets.plot import Plot
-from icl_app.widgets.plot_row import Limit, Trace
 from icl_app.widgets.sidebar import StepState
-from icl_app.widgets.tracking import current_axis
 from icl_app.workbench import Workbench
 from icl_core.signals import Profile
 from icl_core.signals.methods import colour

@@ -4,11 +4,11 @@ import numpy as np
 from PySide6.QtWidgets import QSpinBox
 
 from icl_app.pages.playing import PlayingPage
+from icl_app.plots.plot import Plot
+from icl_app.plots.row import Trace
 from icl_app.units import Unit
 from icl_app.widgets.basics import Banner, Form, allow, button, card, column, label
 from icl_app.widgets.footer import Action
-from icl_app.widgets.plot import Plot
-from icl_app.widgets.plot_row import Trace
 from icl_app.widgets.sidebar import StepState
 from icl_app.workbench import Workbench
 from icl_core.control.metrics import measure

@@ -4,8 +4,8 @@ import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtGui import QWheelEvent
+from PySide6.QtCore import QSignalBlocker, QSize, Qt
+from PySide6.QtGui import QColor, QIcon, QPainter, QPixmap, QWheelEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QCheckBox,
@@ -25,6 +25,7 @@ from PySide6.QtWidgets import (
 Tone = Literal["neutral", "info", "good", "warning", "error"]
 Part = QWidget | QLayout | None  # None stretches
 GAP = 10
+SWATCH = QSize(16, 10)
 
 
 def label(text: str = "", role: str = "", *, wrap: bool = False, tip: str = "") -> QLabel:
@@ -52,6 +53,18 @@ def check_box(text: str, tip: str = "", *, checked: bool = False) -> QCheckBox:
     widget.setProperty("tip", tip)
     explain(widget, tip)
     return widget
+
+
+def swatch(colour: str) -> QIcon:
+    pixmap = QPixmap(SWATCH * 4)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    with QPainter(pixmap) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(QColor(colour))
+        is_area = QColor(colour).alpha() < 255
+        painter.drawRoundedRect(*((0, 0, 56, 40) if is_area else (0, 12, 56, 16)), 8, 8)
+    return QIcon(pixmap)
 
 
 def listed(sentences: Sequence[str]) -> str:

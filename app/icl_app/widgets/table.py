@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
-from icl_app.widgets.legend import swatch
+from icl_app.widgets.basics import swatch
 
 ROW_HEIGHT = 24
 HEADER_HEIGHT = 26

@@ -2,26 +2,13 @@
 
 from collections.abc import Mapping
 
-from PySide6.QtCore import QSize, Qt, Signal
-from PySide6.QtGui import QColor, QIcon, QPainter, QPixmap, QResizeEvent
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QPushButton, QSizePolicy, QWidget
 
-from icl_app.widgets.basics import explain
+from icl_app.widgets.basics import SWATCH, explain, swatch
 
 LINE_HEIGHT = 23
-SWATCH = QSize(16, 10)
-
-
-def swatch(colour: str) -> QIcon:
-    pixmap = QPixmap(SWATCH * 4)
-    pixmap.fill(Qt.GlobalColor.transparent)
-    with QPainter(pixmap) as painter:
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(QColor(colour))
-        is_area = QColor(colour).alpha() < 255
-        painter.drawRoundedRect(*((0, 0, 56, 40) if is_area else (0, 12, 56, 16)), 8, 8)
-    return QIcon(pixmap)
 
 
 class Legend(QWidget):

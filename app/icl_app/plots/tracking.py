@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from icl_app.plots.plot import Plot
+from icl_app.plots.row import Trace
 from icl_app.units import Unit, Units
-from icl_app.widgets.plot import Plot
-from icl_app.widgets.plot_row import Trace
 from icl_core.signals import Capture, Samples
 from icl_core.signals.methods import colour
 from icl_core.workflow.known import Identification

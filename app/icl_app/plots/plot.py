@@ -11,10 +11,10 @@ from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QFrame, QLabel, QSizePolicy, QStackedLayout
 
 from icl_app import theme
+from icl_app.plots.legend import Legend
+from icl_app.plots.row import SHADE, Limit, Row, Trace
 from icl_app.units import SECONDS, Unit
 from icl_app.widgets.basics import button, column, label, row
-from icl_app.widgets.legend import Legend
-from icl_app.widgets.plot_row import SHADE, Limit, Row, Trace
 
 IMAGE_SCALE = 2
 READOUT_OFFSET = 14
