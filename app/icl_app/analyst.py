@@ -17,6 +17,7 @@ from icl_core.signals.moves import MOVES, Move, preset
 lazy from icl_core.identification.coverage import Uncovered
 lazy from icl_core.workflow.default_moves import covered, covered_points
 lazy from icl_core.workflow.exporting.export import stated_limits
+lazy from icl_core.workflow.exporting.shipment import own_rate_hz
 lazy from icl_core.workflow.known import Identification
 lazy from icl_core.workflow.preconditions import limits_exceeded
 lazy from icl_core.workflow.predict import identify
@@ -26,7 +27,6 @@ lazy from icl_core.workflow.simulated import pi_current, stand_in_limits
 lazy from icl_core.workflow.warnings import position_notices
 
 PREVIEW_RATE_HZ = 500.0
-CORNERS_APART_S = 0.05  # a file with rows this far apart lists corners, not samples
 PREDICTED_METHODS = ("physics", "icl")
 
 # A dataclass evaluates its annotations, which would load the lazy imports before the window opens. Aliases wait.
@@ -74,7 +74,7 @@ def predict(
     limits: Limits | None,
 ) -> Prediction:
     profile = move.evenly() if isinstance(move, Profile) else move.profile(PREVIEW_RATE_HZ)
-    if profile.period_s >= CORNERS_APART_S:
+    if own_rate_hz(profile) is None:
         profile = profile.resampled(PREVIEW_RATE_HZ)
     tables = {method: identification.table(profile, method) for method in PREDICTED_METHODS}
     try:

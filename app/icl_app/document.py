@@ -40,8 +40,10 @@ class View(BaseModel):
     move_file: str = ""
     lead_m: float | None = None  # for mm/s, where no limits give it
     use_tuned_gains: bool = False
-    export: str = ""  # a method, or "coefficients"
+    export: str = ""  # a method, "coefficients" or "other-drive"; empty for the usual table
     rate_hz: float | None = None  # of playback
+    other_drive: str = ""
+    torque_constant_nm_a: float | None = None  # of that drive
     inputs_of: dict[str, dict[str, str]] = {}  # for each result, its inputs when it was made
     verdicts: dict[str, str] = {}
     tuning: list[tuple[str, str]] = []
@@ -165,7 +167,7 @@ class Document:
             case "gains":
                 return repr(self.chosen_gains)
             case "export":
-                refined = self.refined_table
+                refined = self.refined_table if self.view.export in ("", "refined") else None
                 return repr((self.view.export, self.view.rate_hz, refined and zlib.crc32(refined.iq_a.tobytes())))
             case _:
                 return repr(project.limits)

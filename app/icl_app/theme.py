@@ -10,9 +10,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QGuiApplication, QIcon, QPalette
 from PySide6.QtWidgets import QApplication
 
+from icl_core.signals import methods
+
 RESOURCES = files("icl_resources")
 FONT_PX = 13
-DARK_LIFT = 125  # per cent
+DARK_LIGHTNESS = 0.6
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,16 @@ class Theme:
     warning_soft: str
     error: str
     error_soft: str
+    target: str
 
 
 LIGHT = Theme(
     "light", "#f3f5f8", "#ffffff", "#ffffff", "#d8dde5", "#e8ecf2", "#1a212b", "#5a6675", "#9aa4b1",
-    "#0b63b6", "#0b63b6", "#e3effb", "#12733f", "#e2f4e9", "#8a5300", "#fdf1d8", "#b3261e", "#fce8e6",
+    "#0b63b6", "#0b63b6", "#e3effb", "#12733f", "#e2f4e9", "#8a5300", "#fdf1d8", "#b3261e", "#fce8e6", "#4a5462",
 )  # fmt: skip
 DARK = Theme(
     "dark", "#14181e", "#1c222a", "#252c36", "#343d49", "#2b333f", "#e5eaf0", "#9ba7b6", "#616c7a",
-    "#6cb4f7", "#1f72c4", "#1b3149", "#62cf92", "#183626", "#f0bb5a", "#3a2f17", "#ff9088", "#432120",
+    "#6cb4f7", "#1f72c4", "#1b3149", "#62cf92", "#183626", "#f0bb5a", "#3a2f17", "#ff9088", "#432120", "#e5eaf0",
 )  # fmt: skip
 CHOICES = {"system": "Follow the system", "light": "Light", "dark": "Dark"}
 
@@ -56,7 +59,13 @@ def current() -> Theme:
 
 def ink(colour: str) -> str:
     """A trace's colour. On a dark card it keeps its hue, and is lifted so that thin lines show."""
-    return QColor(colour).lighter(DARK_LIFT).name() if _current is DARK else colour
+    if colour == methods.colour("target"):
+        return _current.target
+    if _current is not DARK:
+        return colour
+    original = QColor(colour)
+    lightness = max(original.lightnessF(), DARK_LIGHTNESS)
+    return QColor.fromHslF(original.hslHueF(), original.hslSaturationF(), lightness).name()
 
 
 def icon() -> QIcon:

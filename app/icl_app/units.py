@@ -52,9 +52,10 @@ class Units:
     speed: Unit
     distance: Unit
     acceleration: Unit
+    effort: Unit = AMPERES  # the capture's own
 
     @classmethod
-    def of(cls, speed: str, lead_m: float | None) -> Units:
+    def of(cls, speed: str, lead_m: float | None, effort: str = "A") -> Units:
         """Millimetres need a lead; without one they give way to rpm. A log without a shaft has nothing else."""
         if lead_m == NO_LEAD_M:
             speed = LINEAR
@@ -64,7 +65,10 @@ class Units:
         axis = Axis(lead_m=lead_m or None)
         speed_si = factor(speed, "speed", axis)
         return cls(
-            Unit(speed, speed_si), Unit(distance, factor(distance, "position", axis)), Unit(acceleration, speed_si)
+            Unit(speed, speed_si),
+            Unit(distance, factor(distance, "position", axis)),
+            Unit(acceleration, speed_si),
+            Unit(effort),
         )
 
     def of_quantity(self, quantity: str) -> Unit:

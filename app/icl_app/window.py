@@ -4,7 +4,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QByteArray, Qt, QTimer, Signal
+from PySide6.QtCore import QByteArray, QMargins, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QKeySequence, QShortcut
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
@@ -26,7 +26,8 @@ from icl_core.files.project.archive import SUFFIX
 lazy from icl_app.pages.registry import LATER_PAGES
 
 FRAME_MS, IDLE_FRAME_MS = 25, 200
-SIZE, SMALLEST = (1366, 768), (1100, 620)
+SIZE, SMALLEST = (1366, 768), (1080, 540)  # the smallest fits 1366 by 768 at a scale of 125 %
+FRAME = QMargins(8, 48, 8, 8)  # Qt knows a title bar's height only once the window is shown
 
 
 class Window(QMainWindow):
@@ -80,8 +81,10 @@ class Window(QMainWindow):
         self.setCentralWidget(panel(row(self.sidebar, work, gap=0)))
         self.setMinimumSize(*SMALLEST)
         if not self.restoreGeometry(QByteArray.fromHex(self.bench.settings.text("geometry").encode())):
-            room = self.screen().availableSize()
-            self.resize(min(SIZE[0], room.width()), min(SIZE[1], room.height()))
+            room = self.screen().availableSize().shrunkBy(FRAME)
+            self.resize(QSize(*SIZE).boundedTo(room))
+            if self.height() < SIZE[1]:
+                self.setWindowState(Qt.WindowState.WindowMaximized)
 
     def begin(self, project: Path | None) -> None:
         self.page_at("connect").scan_ports()

@@ -62,7 +62,8 @@ class Workbench(QObject):
 
     @property
     def units(self) -> Units:
-        return Units.of(self.settings.text("unit", "rpm"), self.document.lead_m)
+        effort = next((capture.effort_unit for capture in self.document.prompt), "A")
+        return Units.of(self.settings.text("unit", "rpm"), self.document.lead_m, effort)
 
     @property
     def emulating_in_real_time(self) -> bool:

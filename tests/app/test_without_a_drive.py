@@ -9,6 +9,7 @@ from icl_app.widgets.number import NumberField
 from icl_core.files.read.load import load_table
 from icl_core.signals.moves import MOVES
 from icl_core.signals.units import RPM
+from icl_core.workflow.exporting.other_drives import drive_settings
 
 
 def test_a_missing_unit_is_asked_for_and_never_guessed(user, write_log, log_columns):
@@ -199,3 +200,32 @@ def test_a_torque_constant_shows_the_inertia_in_kg_m2(user, write_log):
     user.wait(dialog.import_button.isEnabled)
     user.press("Import")
     assert dict(user.page.learned.rows)["Inertia"].endswith(" kg·m²")
+
+
+def test_a_typed_unit_is_kept_and_labels_every_page(user, write_log, qtbot):
+    user.open_file(write_log("Time [ms];Speed [rpm];Effort"))
+    dialog = QApplication.activeModalWidget()
+    user.choose("Current column", 3)
+    user.wait(lambda: dialog.analyst.idle)
+    qtbot.keyClicks(dialog.current_unit, "N")
+    dialog.current_unit.lineEdit().editingFinished.emit()
+    user.wait(dialog.import_button.isEnabled)
+    user.press("Import", "Next: Compare", "Simulate")
+    assert user.page.plot.rows["current"].unit.name == "N"
+    assert "RMS effort (N)" in user.page.table.headings
+    user.go("tune")
+    user.press("Propose gains")
+    assert user.page.plot.rows["current"].unit.name == "N"
+    assert "A·s/rad" not in user.page.verdict.text
+
+
+def test_settings_for_another_drive_ask_for_the_torque_constant_and_are_copied(offline):
+    offline.press("Skip to Export")
+    offline.choose("What to export", "other-drive")
+    assert "torque constant" in offline.hint
+    assert "--" not in offline.hint
+    assert offline.states["export"] == "waiting"
+    offline.enter("Torque constant", 0.05)
+    offline.press("Copy")
+    known = offline.bench.analysis.value.identification
+    assert QApplication.clipboard().text() == drive_settings("odrive", known, torque_constant_nm_a=0.05)

@@ -69,7 +69,7 @@ def test_a_capture_of_another_rig_is_not_played(user):
     user.go("compare")
     with pytest.raises(LookupError, match="another drive or set-up"):
         user.click("Run comparison")
-    assert user.states["capture"] == "stale"
+    assert (user.states["capture"], user.states["compare"]) == ("stale", "waiting")
 
 
 def test_a_move_that_does_not_fit_is_refused_before_it_runs(user):
@@ -98,6 +98,12 @@ def test_every_format_is_written_and_the_rounded_table_is_verified(user, tmp_pat
     user.press("Verify on the drive")
     assert user.page.verdict.text.startswith("At 50 Hz")
     assert "rad/s" not in user.page.verdict.text
+    user.choose("What to export", "coefficients")
+    user.press("Verify on the drive")
+    assert user.page.verdict.text.startswith("At 50 Hz the filter tracks")
+    user.choose("What to export", "icl")
+    user.choose("Format", ".html")
+    assert user.page.verdict.text.startswith("At 50 Hz the quantised table")
     user.enter("Playback rate", 100)
     assert user.page.verdict.text.startswith("Out of date")
 
@@ -114,7 +120,7 @@ def test_tuned_gains_and_a_refined_table_reach_compare_and_export(user):
     user.press("Tune", "Use the well-tuned gains")
     assert "VELOCITY_P" in dict(user.page.facts.rows)
     user.go("refine")
-    user.find(QSpinBox, "Runs, at most").setValue(2)
+    user.find(QSpinBox, "Runs, at most").setValue(3)
     user.press("Refine", "Keep as a finetuning example")
     assert len(user.page.errors.traces[0].y) == 3
     user.go("compare")

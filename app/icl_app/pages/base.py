@@ -15,6 +15,7 @@ from icl_app.plots.live import LiveRuns
 from icl_app.widgets.basics import Banner, Part, Tone, column, label, listed, panel, row
 from icl_app.widgets.footer import Action
 from icl_app.widgets.sidebar import StepState
+from icl_app.widgets.views import Views
 from icl_app.workbench import Activity, Workbench
 from icl_app.workers import Task, ignore
 from icl_core.drive.errors import RunAborted, RunStopped
@@ -46,18 +47,18 @@ class Page(QWidget):
         self._notices: dict[str, str] = {}
         bench.document_replaced.connect(self.reset)
 
-    def arrange(self, controls: Iterable[Part], body: QLayout) -> None:
-        """Cards with settings on the left, and results on the right."""
+    def arrange(self, controls: Iterable[Part], body: QLayout, views: Views | None = None) -> None:
+        """Cards with settings on the left, and results on the right, with the tabs of their `views` above."""
         self.controls = scrolling(column(*controls))
         self.controls.setFixedWidth(CONTROLS_WIDTH)
         purpose = label(self.purpose, "muted", wrap=True)
-        heading = row(label(self.title, "title"), purpose, gap=14)
+        heading = row(label(self.title, "title"), purpose, *([views.bar] if views else []), gap=14)
         heading.setStretchFactor(purpose, 1)
         content = row(self.controls, body)
         content.setStretch(1, 1)
         layout = column(heading, self.banner, content)
         layout.setStretchFactor(content, 1)
-        layout.setContentsMargins(20, 12, 20, 12)
+        layout.setContentsMargins(20, 8, 20, 10)
         self.setLayout(layout)
 
     def state(self) -> StepState:
@@ -164,6 +165,10 @@ class Page(QWidget):
     def keep_partial(self, capture: Capture) -> None:
         self.document.add_capture(f"{self.title} (partial)", capture, made_here=True)
         self.bench.edited(keep=True)
+
+    def ready_unless(self, why_not: str | None) -> StepState:
+        """The state of a step that has its inputs and no result. `why_not` is what disables its button."""
+        return StepState("waiting", self.bench.units.restate(why_not)) if why_not else StepState("ready", "Ready")
 
     def result_state(self, result: str, summary: str) -> StepState:
         return StepState("stale", "Out of date") if self.document.staleness(result) else StepState("done", summary)

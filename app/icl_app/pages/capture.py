@@ -1,10 +1,8 @@
 """Capture: the chirp, live, and then its grade, its frequency response and the friction curve."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-
-from PySide6.QtWidgets import QTabWidget
 
 from icl_app.analyst import Derived
 from icl_app.dialogs.files import ask_save
@@ -13,12 +11,13 @@ from icl_app.pages.importing import import_file
 from icl_app.plots.plot import Plot
 from icl_app.plots.row import Limit, Trace
 from icl_app.plots.tracking import TrackingPlot, show_friction
-from icl_app.units import HERTZ, PERCENT, SECONDS, Unit, Units
+from icl_app.units import AMPERES, HERTZ, PERCENT, SECONDS, Unit, Units
 from icl_app.widgets.basics import Banner, Choice, Facts, Form, Tone, allow, button, card, column, label, say
 from icl_app.widgets.check_list import CheckList
 from icl_app.widgets.footer import Action
 from icl_app.widgets.number import NumberField
 from icl_app.widgets.sidebar import StepState
+from icl_app.widgets.views import Views
 from icl_app.workbench import Workbench
 from icl_core.drive.tmc9660.setup import describe_gains
 from icl_core.errors import CaptureError, InputError
@@ -91,24 +90,25 @@ class CapturePage(Page):
         tools = [self.import_button, self.save_button, self.remove_button]
         captures = card("Captures", self.captures, self.note, self.facts, corner=tools)
 
-        self.grade = Banner()
+        self.grade = Banner(folded=True)
         self.signals = TrackingPlot(NO_CAPTURE, error=False)
         self.bode = Plot({"gain": 3, "phase": 2, "coherence": 2}, NO_CAPTURE, x=("Frequency", HERTZ), log_x=True)
         self.friction = Plot({"friction": 1}, NO_CAPTURE)
-        self.tabs = QTabWidget()
+        self.tabs = Views()
         for plot, name, tip in (
             (self.signals, "Signals", "The target, the velocity and the torque current i_q."),
             (self.bode, "Frequency response", "From current to velocity. Trust it where the coherence is near 1."),
             (self.friction, "Friction", "The current that holds each steady speed."),
         ):
-            self.tabs.setTabToolTip(self.tabs.addTab(plot, name), tip)
-        body = column(self.grade, self.tabs, gap=4)
+            self.tabs.add(plot, name, tip)
+        body = column(self.grade, self.tabs, gap=8)
         body.setStretchFactor(self.tabs, 1)
-        self.arrange([self._chirp_card, captures, None], body)
+        self.arrange([self._chirp_card, captures, None], body, self.tabs)
 
         self._diagnosis: Derived[Diagnosis] = bench.analyst.derived()
         self._plan: Derived[Profile] = bench.analyst.derived()
         self._previewing = False
+        self._offered_chirp = self.document.view.chirp
         self.chirp.activated.connect(lambda: self._set_chirp(self.chirp.value))
         for field in (self.duration, self.start_hz, self.end_hz, self.amplitude):
             field.edited.connect(self._chirp_edited)
@@ -124,7 +124,7 @@ class CapturePage(Page):
         prompt = self.document.prompt
         if not prompt:
             waiting = "Finish Connect first" if self.bench.session else "Needs a drive or a log"
-            return StepState("waiting", waiting) if self.bench.why_not_move() else StepState("ready", "Ready")
+            return self.ready_unless(waiting if self.bench.why_not_move() else self._plan.problem)
         if self.document.prompt_is_foreign:
             return StepState("stale", "From another set-up")
         if len(prompt) > 1:
@@ -152,6 +152,9 @@ class CapturePage(Page):
 
     def refresh(self) -> None:
         document, chirp = self.document, self.document.view.chirp
+        if self._offered_chirp != chirp:  # here, or by another page
+            self._previewing = True
+        self._offered_chirp = chirp
         self._chirp_card.setVisible(self.bench.session is not None)
         self.chirp.offer(CHIRPS | ({} if chirp in CHIRPS else {chirp: "Custom sweep"}))
         self.chirp.choose(chirp)
@@ -176,11 +179,13 @@ class CapturePage(Page):
     def draw_live(self) -> None:
         self.grade.clear()
         runs = {self.session.source.capitalize(): (INK, self.live.runs[self.live.latest])}
-        self.signals.show_runs(runs, self.bench.units, live_s=self.document.view.chirp.duration_s)
+        self.signals.show_runs(
+            runs, replace(self.bench.units, effort=AMPERES), live_s=self.document.view.chirp.duration_s
+        )
 
     def reset(self) -> None:
         super().reset()
-        self._previewing = False
+        self._previewing, self._offered_chirp = False, self.document.view.chirp
 
     def _plan_chirp(self) -> None:
         session, chirp = self.bench.session, self.document.view.chirp
@@ -215,7 +220,8 @@ class CapturePage(Page):
         else:
             self._diagnosis.want(capture, partial(diagnose, capture))
         diagnosis, source = self._diagnosis.value, capture.source.capitalize() if capture else ""
-        self.signals.show_runs({source: (INK, capture)} if capture else {}, self.bench.units)
+        units = replace(self.bench.units, effort=Unit(capture.effort_unit if capture else "A"))
+        self.signals.show_runs({source: (INK, capture)} if capture else {}, units)
         if diagnosis is None:
             self.grade.tell("Grading…" if capture else "")
         elif self.document.prompt_is_foreign and self.captures.current in self.document.view.prompt:

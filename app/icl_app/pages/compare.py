@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QSpinBox
 from icl_app import theme
 from icl_app.analyst import Derived
 from icl_app.pages.playing import PlayingPage
+from icl_app.plots.tracking import current_axis
 from icl_app.units import MILLISECONDS, Unit
 from icl_app.widgets.basics import Banner, Choice, Form, allow, card, check_box, column, label, panel, say, swatch
 from icl_app.widgets.footer import Action
@@ -61,7 +62,7 @@ class ComparePage(PlayingPage):
         form.add("Run on", self.where, "The drive, or a simulation of the machine that the model identified.")
         form.add("Repeats", self.repeats, "The methods take turns, so that a machine which warms up favours none.")
         self.note = label(role="small", wrap=True)
-        self.verdict, self.table = Banner(), ResultTable()
+        self.verdict, self.table = Banner(folded=True), ResultTable()
         scores = column(self.table)
         scores.setContentsMargins(8, 4, 8, 4)
         self._scores_card = panel(scores, "card")
@@ -85,14 +86,16 @@ class ComparePage(PlayingPage):
     def state(self) -> StepState:
         if runs := self.document.runs(self.key):
             return self.result_state(self.key, f"{len(runs)} run{'s' * (len(runs) > 1)}, {runs[0].capture.source}")
-        return (
-            StepState("ready", "Ready") if self.bench.prediction.latest else StepState("waiting", "Needs a prediction")
-        )
+        return self.ready_unless(self._why_not() if self.bench.prediction.latest else "Needs a prediction")
+
+    def _why_not(self) -> str | None:
+        why_not = self.bench.why_no_prediction() if self.simulating else self.why_not_play_move()
+        return why_not or (None if self.chosen else "Tick at least one method.")
 
     def next_actions(self) -> list[Action]:
         if not self.document.prompt:
             return [self.go_to_capture()]
-        why_not = self.bench.why_no_prediction() if self.simulating else self.why_not_play_move()
+        why_not = self._why_not()
         count = len(self.chosen) * self.repeats.value()
         hint = (
             "Nothing moves: this is a simulation."
@@ -100,7 +103,6 @@ class ComparePage(PlayingPage):
             else f"The motor will play the move {count} times."
         )
         text = "Simulate" if self.simulating else "Run comparison"
-        why_not = why_not or (None if self.chosen else "Tick at least one method.")
         if self.document.runs(self.key) and not self.document.staleness(self.key) and not self.working:
             onward = self.go_to(
                 "export", "Next: Export", hint="For a move that repeats, Refine lowers the error further."
@@ -148,14 +150,14 @@ class ComparePage(PlayingPage):
         return "simulated" if self.simulating else super().live_source()
 
     def _show_scores(self, comparison: Comparison) -> None:
-        speed, current = self.bench.units.speed, Unit(comparison.runs[0].capture.effort_unit)
+        speed, current = self.bench.units.speed, self.bench.units.effort
         spread = "Mean ± standard deviation over the repeats."
         columns = {
             "Method": "",
             f"RMS error ({speed.name})": f"The root mean square of target minus velocity. {spread}",
             f"Peak error ({speed.name})": f"The largest difference from the target. {spread}",
             "Settling (ms)": f"{SETTLING} {spread}",
-            f"RMS current ({current.name})": f"What heats the motor. {spread}",
+            f"RMS {current_axis(current.name)[0].lower()} ({current.name})": f"What heats the motor. {spread}",
             "Runs": "",
         }
         scores = comparison.scores

@@ -1,51 +1,54 @@
 """Export: a table at a playback rate, verified if the user wishes, or coefficients for any move."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PySide6.QtWidgets import QLineEdit, QMessageBox, QTabWidget
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QLineEdit, QMessageBox
 
-from icl_app.analyst import CORNERS_APART_S, Derived
+from icl_app.analyst import Derived
 from icl_app.dialogs.files import ask_save
 from icl_app.dialogs.question import ask
+from icl_app.document import Input
 from icl_app.pages.base import PLAYED_INPUTS
 from icl_app.pages.playing import PlayingPage
 from icl_app.plots.plot import Plot
 from icl_app.plots.row import Trace
 from icl_app.plots.tracking import current_axis, show_friction
-from icl_app.units import HERTZ
+from icl_app.units import HERTZ, Unit
 from icl_app.widgets.basics import Banner, Choice, Facts, Form, card, column, label, say
+from icl_app.widgets.drive_settings import DRIVE_NAMES, SettingsText
 from icl_app.widgets.footer import Action
 from icl_app.widgets.number import NumberField
 from icl_app.widgets.sidebar import StepState
+from icl_app.widgets.views import Views
 from icl_app.workbench import Workbench
-from icl_core.errors import InputError
-from icl_core.files.export.integer_table import at_rate
-from icl_core.jobs import Job
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
 from icl_core.signals.methods import Run, colour
 from icl_core.workflow.exporting.coefficients import COEFFICIENT_FORMATS, export_coefficients
 from icl_core.workflow.exporting.export import (
     FORMATS,
     export,
-    link_rate_hz,
-    quantised,
     stated_limits,
 )
+from icl_core.workflow.exporting.other_drives import drive_settings
+from icl_core.workflow.exporting.shipment import Shipment, own_rate_hz, plausible_link_hz, prepare
 from icl_core.workflow.known import Identification
 from icl_core.workflow.preconditions import limits_exceeded
-from icl_core.workflow.verify import Verification, verify
+from icl_core.workflow.verify import Verification, verify, verify_filter
 
-COEFFICIENTS, VERIFY = "coefficients", "verify"
+COEFFICIENTS, OTHER_DRIVE = "coefficients", "other-drive"
+VERIFY, VERIFY_FILTER = "verify", "verify-filter"
 CONTENTS = {
     "icl": "The model's table",
     "physics": "The physics table",
-    "icl-direct": "The direct path's table",
+    "icl-direct": "The network's table, with no fit",
     "refined": "The refined table",
-    COEFFICIENTS: "Coefficients for any move",
+    COEFFICIENTS: "Firmware filter, for any move",
+    OTHER_DRIVE: "Settings for another drive",
 }
 ABOUT_FORMAT = {
     ".csv": "Three columns: time_s, velocity_rad_s and iq_a.",
@@ -56,35 +59,14 @@ ABOUT_FORMAT = {
     ".py": "A stand-alone script that plays the table with the heartbeat armed.",
     ".html": "One file with the plots, the comparison, the drive's settings and the model's hash.",
 }
-ABOUT_COEFFICIENTS = "Inertia, a friction table and the gains. The header also has the whole model as a filter."
+ABOUT_COEFFICIENTS = (
+    "Both formats hold inertia, a friction table and the gains. The header adds the whole model as a filter."
+)
+ABOUT_OTHER_DRIVE = "Feedforward terms and PI gains under that drive's own names. None has been tried on hardware."
 FOR_FIRMWARE = (".h", ".py")
+SHOWN_RATE_TOLERANCE = 1e-4  # the field shows five digits
 RATE_RANGE_HZ = (1.0, 100_000.0)
-LINK_RANGE_HZ = (20.0, 1000.0)
 DRAWN_AS_STEPS = 5000  # rows
-
-
-@dataclass(frozen=True)
-class Shipment:
-    source: FeedforwardTable  # at least as fine as the playback rate
-    table: FeedforwardTable  # at that rate
-    refusal: str  # why firmware cannot hold it
-
-
-def prepare(identification: Identification, move: Profile, method: str, rate_hz: float, link_hz: float) -> Shipment:
-    """At the link's rate this is the very table that Compare plays, and a slower one is averaged from that.
-
-    `move` may be a finished table, as after refinement.
-    """
-    if isinstance(move, FeedforwardTable):
-        source = move
-    else:
-        has_that_rate = math.isclose(rate_hz * move.period_s, 1.0)
-        source = identification.table(move if has_that_rate else move.resampled(max(rate_hz, link_hz)), method)
-    try:
-        quantised(source, rate_hz, identification)
-    except InputError as error:
-        return Shipment(source, at_rate(source, rate_hz), str(error))
-    return Shipment(source, at_rate(source, rate_hz), "")
 
 
 class ExportPage(PlayingPage):
@@ -92,7 +74,7 @@ class ExportPage(PlayingPage):
     purpose = "Take the feedforward to your firmware, a script or a report."
 
     def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench, "Verify on the drive to see how the rounded table tracks at this rate.")
+        super().__init__(bench, "Verify on the drive to see how the export tracks at this rate.")
         self.content, self.format = Choice(), Choice()
         self.rate = NumberField(100.0, HERTZ, low=RATE_RANGE_HZ[0], high=RATE_RANGE_HZ[1])
         self.notes = QLineEdit(placeholderText="Optional", maxLength=500)
@@ -100,50 +82,70 @@ class ExportPage(PlayingPage):
         self.tuned = self.gains_box()
         self.content.setAccessibleName("What to export")
         self._form = Form()
+        self.drive, self.torque_constant = Choice(DRIVE_NAMES), NumberField(unit=Unit("N·m/A"), unset="not known")
         self._form.add("Format", self.format)
+        self._form.add("Drive", self.drive)
+        self._form.add("Torque constant", self.torque_constant, "The one that the drive itself is set to.")
         self._form.add("Playback rate", self.rate, "Rows a second. Each is held for one period, centred on its time.")
         self._form.add("Notes", self.notes, "Kept in the project, and written into a header, a script or a report.")
         self.facts = Facts({"Model": "The start of the hash of the weights that made this table."})
         self._facts_card = card("In the file", self.facts)
 
-        self.verdict, self.warnings = Banner(), Banner()
+        self.verdict, self.warnings = Banner(folded=True), Banner(folded=True)
         self.preview = Plot({"velocity": 1, "current": 2})
         self.friction = Plot({"friction": 1})
-        self.tabs = QTabWidget()
-        for plot, name in ((self.preview, "Table"), (self.friction, "Friction table"), (self.plot, "Verification")):
-            self.tabs.addTab(plot, name)
-        body = column(self.verdict, self.warnings, self.tabs, gap=4)
+        self.tabs = Views()
+        self.settings = SettingsText()
+        views = {
+            "Table": self.preview,
+            "Friction table": self.friction,
+            "Verification": self.plot,
+            "Text": self.settings,
+        }
+        for name, view in views.items():
+            self.tabs.add(view, name)
+        body = column(self.verdict, self.warnings, self.tabs, gap=8)
         body.setStretchFactor(self.tabs, 1)
-        self.arrange([card("Export", self.content, self._form, self.tuned, self.about), self._facts_card, None], body)
+        self.arrange(
+            [card("Export", self.content, self._form, self.tuned, self.about), self._facts_card, None], body, self.tabs
+        )
 
         self._shipment: Derived[Shipment] = bench.analyst.derived()
-        self.content.activated.connect(lambda: self._choose(export=self.content.value))
+        self._settings: Derived[str] = bench.analyst.derived()
+        self.content.activated.connect(self._choose_content)
+        self.drive.activated.connect(lambda: self._choose(other_drive=self.drive.value))
+        self.torque_constant.edited.connect(lambda: self._choose(torque_constant_nm_a=self.torque_constant.si or None))
         self.format.activated.connect(self._remember_format)
-        self.rate.edited.connect(lambda: self._choose(rate_hz=self.rate.si))
+        self.rate.edited.connect(self._choose_rate)
         self.notes.textEdited.connect(self._note)
 
     @property
     def method(self) -> str:
-        """Until the user chooses, the refined table if there is one, and otherwise the model's."""
-        chosen, refined = self.document.view.export, self.document.refined_table
-        return "refined" if refined and not chosen else chosen if chosen in self._contents() else "icl"
+        chosen = self.document.view.export
+        return chosen if chosen in self._contents() else "icl" if chosen else self._usual_method
+
+    @property
+    def _usual_method(self) -> str:
+        return "refined" if self.document.refined_table else "icl"
+
+    @property
+    def is_table(self) -> bool:
+        return self.method not in (COEFFICIENTS, OTHER_DRIVE)
 
     @property
     def rate_hz(self) -> float:
-        """Until the user chooses, that of the table or file at hand, and otherwise that of the link."""
+        return self.document.view.rate_hz or self._usual_rate_hz
+
+    @property
+    def _usual_rate_hz(self) -> float:
+        """That of the table or file at hand, and otherwise that of the link."""
         document, analysis = self.document, self.bench.analysis.latest
         given = document.refined_table if self.method == "refined" else document.move
-        if document.view.rate_hz or analysis is None:
-            return document.view.rate_hz or self.rate.si
-        if isinstance(given, Profile) and given.is_even and given.period_s < CORNERS_APART_S:
-            return 1 / given.period_s
-        return self._link_hz(analysis.identification)
+        own_hz = own_rate_hz(given) if isinstance(given, Profile) and self.is_table else None
+        return own_hz or (self._link_hz(analysis.identification) if analysis else self.rate.si)
 
     def _link_hz(self, known: Identification) -> float:
-        """Without a drive, a log's own rate stands in, within what a link could carry."""
-        return (
-            self.session.rate_hz if self.bench.session else float(np.clip(round(link_rate_hz(known)), *LINK_RANGE_HZ))
-        )
+        return self.session.rate_hz if self.bench.session else plausible_link_hz(known)
 
     def _contents(self) -> dict[str, str]:
         return {key: text for key, text in CONTENTS.items() if key != "refined" or self.document.refined_table}
@@ -151,16 +153,24 @@ class ExportPage(PlayingPage):
     def state(self) -> StepState:
         if name := self.document.view.verdicts.get(self.key):
             return self.result_state(self.key, name)
-        return (
-            StepState("ready", "Ready") if self.bench.prediction.latest else StepState("waiting", "Needs a prediction")
-        )
+        if not self.bench.prediction.latest:
+            return StepState("waiting", "Needs a prediction")
+        problems = {COEFFICIENTS: "", OTHER_DRIVE: self._settings.problem}
+        return self.ready_unless(problems.get(self.method, self._shipment.problem or self._refusal()))
 
     def next_actions(self) -> list[Action]:
         bench, shipment = self.bench, self._shipment.value
         if not self.document.prompt:
             return [self.go_to_capture()]
+        if self.method == OTHER_DRIVE:
+            why_not = bench.why_no_analysis() or (None if self._settings.value else self._why_no_settings())
+            return [Action("Copy", self.copy_settings, why_not, "Put the text on the clipboard.")]
         if self.method == COEFFICIENTS:
-            return [Action("Export…", self.export, bench.why_no_analysis(), "For moves that are not known in advance.")]
+            hint = "The motor will play the move with the model's table, and with the filter."
+            return [
+                Action("Export…", self.export, bench.why_no_analysis(), "For moves that are not known in advance."),
+                Action("Verify on the drive", self.verify_filter, self.why_not_play_move(), hint),
+            ]
         waiting = bench.why_no_prediction() or self._shipment.problem or (None if shipment else "Preparing the table…")
         refusal = shipment.refusal if shipment else None
         why_not_verify = waiting or self.why_not_play_move() or refusal
@@ -169,6 +179,9 @@ class ExportPage(PlayingPage):
             Action("Export…", self.export, waiting or self._refusal(), "Choose where to write the file."),
             Action("Verify on the drive", self.verify, why_not_verify, hint),
         ]
+
+    def _why_no_settings(self) -> str:
+        return self.bench.units.restate(self._settings.problem) or "Preparing the settings…"
 
     def _refusal(self) -> str:
         shipment = self._shipment.value
@@ -182,31 +195,42 @@ class ExportPage(PlayingPage):
         return self.bench.units.restate(" ".join(limits_exceeded(shipment.table, limits)))
 
     def refresh(self) -> None:
-        bench, method, is_table = self.bench, self.method, self.method != COEFFICIENTS
+        bench, view, method, is_table = self.bench, self.document.view, self.method, self.is_table
         self.content.offer(self._contents())
         self.content.choose(method)
         self.format.offer(
             FORMATS if is_table else {suffix: FORMATS[suffix].split(" with")[0] for suffix in COEFFICIENT_FORMATS}
         )
         self.format.choose(bench.settings.text("format"))
-        self.rate.si = self.rate_hz
+        self.drive.choose(view.other_drive)
+        self.rate.si, self.torque_constant.si = self.rate_hz, view.torque_constant_nm_a or 0.0
         if self.notes.text() != self.document.project.notes:
             self.notes.setText(self.document.project.notes)
-        self._form.setRowVisible(self.rate, is_table)
-        self._form.setRowVisible(self.notes, is_table and self.format.value in (*FOR_FIRMWARE, ".html"))
+        for field, shown in {
+            self.format: method != OTHER_DRIVE,
+            self.drive: method == OTHER_DRIVE,
+            self.torque_constant: method == OTHER_DRIVE
+            and bench.units.effort.name == "A"
+            and self.drive.value != "wpilib",
+            self.rate: is_table or (method == COEFFICIENTS and bench.session is not None),
+            self.notes: is_table and self.format.value in (*FOR_FIRMWARE, ".html"),
+        }.items():
+            self._form.setRowVisible(field, shown)
         self.refresh_gains_box(self.tuned)
-        say(self.about, ABOUT_FORMAT[self.format.value] if is_table else ABOUT_COEFFICIENTS)
-        for index, shown in enumerate((is_table, not is_table, is_table)):
-            self.tabs.setTabVisible(index, shown)
         if is_table:
             self._show_table(method)
-            self._show_verification()
-        else:
+            self._show_verification(VERIFY)
+        elif method == COEFFICIENTS:
             self._show_coefficients()
+            self._show_verification(VERIFY_FILTER)
+        else:
+            self._show_settings()
         self._facts_card.setVisible(bool(self.facts.rows))
 
     def _show_table(self, method: str) -> None:
         bench, analysis, prediction = self.bench, self.bench.analysis.value, self.bench.prediction.value
+        self.tabs.offer(self.preview, self.plot)
+        say(self.about, ABOUT_FORMAT[self.format.value])
         if analysis and prediction:
             move = (self.document.refined_table if method == "refined" else None) or prediction.profile
             inputs = (analysis.identification, move, method, self.rate_hz, self._link_hz(analysis.identification))
@@ -240,9 +264,9 @@ class ExportPage(PlayingPage):
             *([("Model", table.model_hash[:12])] if table.model_hash else []),
         ])  # fmt: skip
 
-    def _show_verification(self) -> None:
-        runs = self.document.runs(VERIFY)
-        self.show_verdict(self.verdict, VERIFY, self.document.view.verdicts.get(VERIFY, ""), "info")
+    def _show_verification(self, result: str) -> None:
+        runs = self.document.runs(result)
+        self.show_verdict(self.verdict, result, self.document.view.verdicts.get(result, ""), "info")
         if self.working and self.live.runs:
             self.draw_live()
         else:
@@ -250,13 +274,46 @@ class ExportPage(PlayingPage):
 
     def _show_coefficients(self) -> None:
         analysis = self.bench.analysis.value
-        self.verdict.clear()
+        self.tabs.offer(self.friction, self.plot)
+        say(self.about, ABOUT_COEFFICIENTS)
         self.warnings.clear()
         self.friction.placeholder.setText(self.bench.why_no_analysis() or "")
         show_friction(self.friction, analysis.identification if analysis else None, self.bench.units)
         self.facts.show_rows(
             analysis.identification.learned.rows(analysis.identification.mechanics) if analysis else []
         )
+
+    def _show_settings(self) -> None:
+        analysis, view = self.bench.analysis.value, self.document.view
+        self.tabs.offer(self.settings)
+        say(self.about, ABOUT_OTHER_DRIVE)
+        self.verdict.clear()
+        self.warnings.clear()
+        self.facts.show_rows([])
+        if analysis:
+            drive, known, gains, constant = (
+                self.drive.value,
+                analysis.identification,
+                self.document.chosen_gains,
+                view.torque_constant_nm_a,
+            )
+            compute = partial(drive_settings, drive, known, gains=gains, torque_constant_nm_a=constant)
+            self._settings.want((drive, known, gains, constant), compute)
+        else:
+            self._settings.forget()
+        self.settings.show_text(self._settings.value or "", self.bench.why_no_analysis() or self._why_no_settings())
+
+    def copy_settings(self) -> None:
+        QGuiApplication.clipboard().setText(self._settings.value or "")
+        self.banner.tell(f"The settings for {self.drive.currentText()} are on the clipboard.", "good")
+
+    def _choose_content(self) -> None:
+        """Coming back to the usual choice is no change, so that it leaves a verification valid."""
+        self._choose(export="" if self.content.value == self._usual_method else self.content.value)
+
+    def _choose_rate(self) -> None:
+        is_usual = math.isclose(self.rate.si, self._usual_rate_hz, rel_tol=SHOWN_RATE_TOLERANCE)
+        self._choose(rate_hz=None if is_usual else self.rate.si)
 
     def _choose(self, **choice: object) -> None:
         self.banner.clear()
@@ -273,7 +330,7 @@ class ExportPage(PlayingPage):
 
     def export(self) -> None:
         document, suffix, shipment = self.document, self.format.value, self._shipment.value
-        is_table = self.method != COEFFICIENTS
+        is_table = self.is_table
         name = ("report" if suffix == ".html" else "feedforward") if is_table else COEFFICIENTS
         exceeded = self._exceeded() if is_table else ""
         if exceeded and suffix not in (".py", ".html"):
@@ -320,31 +377,39 @@ class ExportPage(PlayingPage):
             self.tell_saved(path, notices)
 
     def verify(self) -> None:
-        session, known, shipment = self.session, self.identification, self._shipment.value
-        rate_hz, gains, made_from = (
-            self.rate_hz,
-            self.document.chosen_gains,
-            self.document.inputs((*PLAYED_INPUTS, "export")),
-        )
-        if shipment is None:
-            return
-
-        def work(job: Job) -> Verification:
-            return verify(
-                session, shipment.source, rate_hz, identification=known, scale=session.scale, gains=gains, job=job
+        if shipment := self._shipment.value:
+            session, source = self.session, shipment.source
+            play = partial(
+                verify, session, source, self.rate_hz, identification=self.identification, scale=session.scale
             )
+            self._verify(VERIFY, play, source, "quantised", (*PLAYED_INPUTS, "export"))
 
-        def finished(result: Verification) -> None:
-            self.document.begin_result(VERIFY, made_from)
-            self.document.view.verdicts[VERIFY] = result.sentence
-            self.document.project.runs[VERIFY] = [
-                Run(shipment.source.method, shipment.source, result.reference_run),
-                Run("quantised", result.table, result.run),
+    def verify_filter(self) -> None:
+        if prediction := self.bench.prediction.value:
+            play = partial(verify_filter, self.session, self.identification, prediction.profile, self.rate_hz)
+            self._verify(VERIFY_FILTER, play, prediction.tables["icl"], "filter", PLAYED_INPUTS)
+
+    def _verify(
+        self,
+        result: str,
+        play: Callable[..., Verification],
+        reference: FeedforwardTable,
+        name: str,
+        inputs: Iterable[Input],
+    ) -> None:
+        gains, made_from = self.document.chosen_gains, self.document.inputs(inputs)
+
+        def finished(verification: Verification) -> None:
+            self.document.begin_result(result, made_from)
+            self.document.view.verdicts[result] = verification.sentence
+            self.document.project.runs[result] = [
+                Run(reference.method, reference, verification.reference_run),
+                Run(name, verification.table, verification.run),
             ]
             self.bench.edited(keep=True)
 
         self.tabs.setCurrentWidget(self.plot)
-        self.start("Starting the verification", work, finished, moves=True)
+        self.start("Starting the verification", lambda job: play(gains=gains, job=job), finished, moves=True)
 
 
 def _staircase(table: FeedforwardTable, values: Array) -> tuple[Array, Array]:

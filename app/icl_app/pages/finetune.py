@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from PySide6.QtWidgets import QLineEdit, QMessageBox, QSpinBox, QTabWidget
+from PySide6.QtWidgets import QLineEdit, QMessageBox, QSpinBox
 
 from icl_app.dialogs.question import ask
 from icl_app.pages.importing import import_file
@@ -16,6 +16,7 @@ from icl_app.widgets.basics import Banner, Choice, Form, allow, button, card, co
 from icl_app.widgets.check_list import CheckList
 from icl_app.widgets.footer import Action
 from icl_app.widgets.sidebar import StepState
+from icl_app.widgets.views import Views
 from icl_app.workbench import Workbench
 from icl_core.errors import IclError
 from icl_core.jobs import Job, Progress
@@ -49,7 +50,7 @@ class FinetunePage(PlayingPage):
         self.count = QSpinBox(minimum=1, maximum=examples.MOST_EXAMPLES, value=10)
         self.tuned = self.gains_box()
         self.name = QLineEdit("my motor", maxLength=60)
-        self.method = Choice({"icl": "The model", "icl-direct": "The direct path"})
+        self.method = Choice({"icl": "The model", "icl-direct": "The network alone"})
         self.epochs = QSpinBox(minimum=1, maximum=1000, value=20)
         collecting, training = Form(), Form()
         collecting.add(
@@ -61,10 +62,10 @@ class FinetunePage(PlayingPage):
 
         self.loss = Plot({"loss": 1}, EMPTY, x=("Epoch", Unit("")), counted=True)
         self.loss.set_axes(loss=("Training loss", Unit("")))
-        self.tabs = QTabWidget()
-        self.tabs.addTab(self.loss, "Loss")
-        self.tabs.addTab(self.plot, "Example runs")
-        self.verdict = Banner()
+        self.tabs = Views()
+        self.tabs.add(self.loss, "Loss")
+        self.tabs.add(self.plot, "Example runs")
+        self.verdict = Banner(folded=True)
         self.model = Choice()
         self.model.setAccessibleName("Model in use")
         self.model_facts = label(role="small", wrap=True)
@@ -91,6 +92,7 @@ class FinetunePage(PlayingPage):
                 None,
             ],
             body,
+            self.tabs,
         )
 
         self._unticked: set[str] = set()

@@ -57,7 +57,7 @@ class PredictPage(Page):
         self.learned = Facts(LEARNED_TIPS)
         self._learned_card = card("What the model learned", self.learned)
 
-        self.recommendation, self.warnings = Banner(), Banner()
+        self.recommendation, self.warnings = Banner(folded=True), Banner(folded=True)
         self.plot = Plot({"velocity": 3, "travel": 2, "current": 6})
         body = column(self.recommendation, self.plot, self.warnings, gap=8)
         body.setStretchFactor(self.plot, 1)

@@ -29,7 +29,7 @@ class RefinePage(PlayingPage):
 
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench, "No refinement yet.\nThe first and the best run will be shown here.")
-        self.runs = QSpinBox(minimum=1, maximum=100, value=6)
+        self.runs = QSpinBox(minimum=2, maximum=100, value=7)
         self.tuned = self.gains_box()
         self.example_button = button(
             "Keep as a finetuning example",
@@ -37,12 +37,14 @@ class RefinePage(PlayingPage):
             tip="A refined run is a good example of well-tuned motion.",
         )
         form = Form()
-        form.add("Runs, at most", self.runs)
+        form.add(
+            "Runs, at most", self.runs, "The first plays the model's table, and each later one a correction of it."
+        )
         self.errors = Plot({"error": 1}, "The error of each run will be shown here.", x=("Run", Unit("")), counted=True)
         self.errors.fit_button.hide()
         self.errors.setFixedHeight(300)
         self.errors.rows["error"].from_zero = True
-        self.verdict = Banner()
+        self.verdict = Banner(folded=True)
         body = column(self.verdict, self.plot, gap=8)
         body.setStretchFactor(self.plot, 1)
         self.arrange(
@@ -67,7 +69,7 @@ class RefinePage(PlayingPage):
         return StepState("waiting", "For a repeated move")
 
     def next_actions(self) -> list[Action]:
-        why_not, hint = self.why_not_play_move(), f"The motor will play the move up to {self.runs.value() + 1} times."
+        why_not, hint = self.why_not_play_move(), f"The motor will play the move up to {self.runs.value()} times."
         if self.document.refined_table and not self.working:
             return [
                 self.go_to("export", "Next: Export", hint="Export and Compare now offer the refined table."),
@@ -96,10 +98,10 @@ class RefinePage(PlayingPage):
 
     def refine(self) -> None:
         session, identification, profile = self.session, self.identification, self.profile
-        runs, gains, on_run = self.runs.value(), self.document.chosen_gains, self.recorder(self.key)
+        corrections, gains, on_run = self.runs.value() - 1, self.document.chosen_gains, self.recorder(self.key)
 
         def work(job: Job) -> Refinement:
-            return refine(session, identification, profile, runs, gains=gains, on_run=on_run, job=job)
+            return refine(session, identification, profile, corrections, gains=gains, on_run=on_run, job=job)
 
         self.start("Starting the refinement", work, self._finished, moves=True)
 

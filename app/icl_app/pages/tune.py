@@ -87,7 +87,7 @@ class TunePage(PlayingPage):
             }
         )
         self._gains_card = card("Proposed gains", self.facts, self.tuned)
-        self.verdict = Banner()
+        self.verdict = Banner(folded=True)
         body = column(self.verdict, self.plot, gap=8)
         body.setStretchFactor(self.plot, 1)
         self.arrange(

@@ -23,6 +23,7 @@ HEADROOM = 0.08
 TICK_DENSITY = 1.6
 SHADE = "#2c8a8a8a"  # alpha first
 LIMIT_REACH = 1.6  # a limit further than this many times the data would squash the traces
+Style = Literal["thin", "plain", "bold", "dashed", "marked"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +33,9 @@ class Trace:
     colour: str
     x: Array
     y: Array
-    style: Literal["thin", "plain", "bold", "dashed", "marked"] = "thin"  # thick pens are slow: keep live data thin
+    style: Style = "thin"  # thick pens are slow: keep live data thin
     spread: Array | None = None  # half the height of a band around y
+    sets_scale: bool = True  # otherwise it may leave the row, unless nothing else is shown there
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Row:
     def __init__(self, item: Any, *, log_x: bool) -> None:
         self.item, self.log_x = item, log_x
         self.title, self.unit = "", Unit("")
-        self.from_zero = False
+        self.from_zero = self._is_selective = False
         self.traces: dict[str, Trace] = {}
         self._curves: dict[str, Any] = {}
         self._band = QGraphicsPathItem()
@@ -145,7 +147,10 @@ class Row:
 
     def fit(self, *, only_grow: bool) -> None:
         """Scale to the visible traces. Growing in jumps spares a live plot from redrawing its axis each frame."""
-        ends = [end for name, trace in self.traces.items() if self._curves[name].isVisible() for end in _ends(trace)]
+        visible = [trace for name, trace in self.traces.items() if self._curves[name].isVisible()]
+        scaling = [trace for trace in visible if trace.sets_scale]
+        only_grow, self._is_selective = only_grow and self._is_selective == bool(scaling), bool(scaling)
+        ends = [end for trace in scaling or visible for end in _ends(trace)]
         if not ends:
             return
         low, high = min(ends + [0.0] * self.from_zero), max(ends)

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from icl_app.plots.plot import Plot
-from icl_app.plots.row import Trace
+from icl_app.plots.row import Style, Trace
 from icl_app.units import Unit, Units
 from icl_core.signals import Capture, Samples
 from icl_core.signals.methods import colour
 from icl_core.workflow.known import Identification
 
 MOST_ROWS_FOR_A_WIDE_PEN = 1500
+FEEDBACK_ALONE = (colour("pi"), colour("pi-tuned"))  # their error would flatten that of every feedforward
 Recording = Capture | Samples
 
 
@@ -26,8 +27,7 @@ class TrackingPlot(Plot):
         self, runs: Mapping[str, tuple[str, Recording]], units: Units, *, live_s: float | None = None
     ) -> None:
         """`runs` holds a colour and a recording for each legend entry; `live_s` is the length of a run in progress."""
-        effort = next((run.effort_unit for _, run in runs.values() if isinstance(run, Capture)), "A")
-        self.set_axes(velocity=("Velocity", units.speed), current=current_axis(effort))
+        self.set_axes(velocity=("Velocity", units.speed), current=current_axis(units.effort.name))
         if "error" in self.rows:
             self.set_axes(error=("Error", units.speed))
         known, self._traces_of = self._traces_of, {}
@@ -78,6 +78,8 @@ def _traces(name: str, ink: str, run: Recording) -> list[Trace]:
     if run.target_velocity_rad_s is not None:
         signals["error"] = run.target_velocity_rad_s - run.velocity_rad_s
     is_light = isinstance(run, Capture) and len(run) <= MOST_ROWS_FOR_A_WIDE_PEN
+    style: Style = "plain" if is_light else "thin"
     return [
-        Trace(row, name, ink, run.time_s, values, "plain" if is_light else "thin") for row, values in signals.items()
+        Trace(row, name, ink, run.time_s, values, style, sets_scale=row != "error" or ink not in FEEDBACK_ALONE)
+        for row, values in signals.items()
     ]

@@ -4,7 +4,7 @@ import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from PySide6.QtCore import QSignalBlocker, QSize, Qt
+from PySide6.QtCore import QEvent, QObject, QRect, QSignalBlocker, QSize, Qt
 from PySide6.QtGui import QColor, QIcon, QPainter, QPixmap, QWheelEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
@@ -25,6 +25,9 @@ from PySide6.QtWidgets import (
 Tone = Literal["neutral", "info", "good", "warning", "error"]
 Part = QWidget | QLayout | None  # None stretches
 GAP = 10
+BULLET = "•"
+FOLDED_LINES = 2
+UNBOUNDED_PX = 100_000
 SWATCH = QSize(16, 10)
 
 
@@ -68,7 +71,7 @@ def swatch(colour: str) -> QIcon:
 
 
 def listed(sentences: Sequence[str]) -> str:
-    return "\n".join(f"•  {each}" for each in sentences) if len(sentences) > 1 else "".join(sentences)
+    return "\n".join(f"{BULLET}  {each}" for each in sentences) if len(sentences) > 1 else "".join(sentences)
 
 
 def explain(widget: QWidget, tip: str) -> None:
@@ -215,16 +218,29 @@ class Facts(QWidget):
 
 
 class Banner(QFrame):
-    """A message in place, with an optional button for the next step. Hidden while it has nothing to say."""
+    """A message in place, with an optional button for the next step. Hidden while it has nothing to say.
 
-    def __init__(self, *, closable: bool = False) -> None:
+    Beside a plot it is `folded`: a long message shows its first lines, and the rest on request.
+    """
+
+    def __init__(self, *, closable: bool = False, folded: bool = False) -> None:
         super().__init__()
         self.setObjectName("banner")
+        self._folded = folded
         self._text = label(wrap=True)
         self._text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self._text.installEventFilter(self)
         self._remedy: Callable[[], object] | None = None
         self.remedy_button = button("", self._apply_remedy)
-        layout = row(self._text, self.remedy_button, *([button("Dismiss", self.clear, "quiet")] if closable else []))
+        self.more_button = button("", self._fold, "quiet")
+        self.more_button.setCheckable(True)
+        self.more_button.hide()
+        layout = row(
+            self._text,
+            self.more_button,
+            self.remedy_button,
+            *([button("Dismiss", self.clear, "quiet")] if closable else []),
+        )
         layout.setStretch(0, 1)
         layout.setContentsMargins(12, 7, 8, 7)
         self.setLayout(layout)
@@ -245,6 +261,25 @@ class Banner(QFrame):
         self.remedy_button.setVisible(bool(remedy))
         restyle(self, "tone", tone)
         self.setVisible(bool(text))
+        self._fold()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self._fold()
+        return False
+
+    def _fold(self) -> None:
+        if not self._folded:
+            return
+        metrics, is_open = self._text.fontMetrics(), self.more_button.isChecked()
+        room = QRect(0, 0, self._text.width(), UNBOUNDED_PX)
+        folded_px = metrics.boundingRect(room, 0, "\n".join("x" * FOLDED_LINES)).height()
+        is_long = metrics.boundingRect(room, Qt.TextFlag.TextWordWrap, self.text).height() > folded_px
+        points = self.text.count(BULLET)
+        self.more_button.setText("Less" if is_open else f"Show all {points}" if points > 1 else "More")
+        self.more_button.setVisible(is_long)
+        self._text.setAlignment(Qt.AlignmentFlag.AlignTop if is_long else Qt.AlignmentFlag.AlignVCenter)
+        self._text.setMaximumHeight(UNBOUNDED_PX if is_open else folded_px)
 
     def clear(self) -> None:
         self.tell("")

@@ -7,7 +7,7 @@ from typing import Literal
 
 from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QAbstractButton, QButtonGroup, QFrame, QProgressBar
+from PySide6.QtWidgets import QAbstractButton, QButtonGroup, QFrame, QProgressBar, QSizePolicy
 
 from icl_app import theme
 from icl_app.units import FAMILIES, LINEAR
@@ -31,6 +31,7 @@ class StepButton(QAbstractButton):
         super().__init__(text=title, checkable=True)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_Hover)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         self._mark = mark
         self.state = StepState("waiting", "")
 
@@ -44,6 +45,9 @@ class StepButton(QAbstractButton):
     def sizeHint(self) -> QSize:
         return QSize(170, 48)
 
+    def minimumSizeHint(self) -> QSize:
+        return QSize(170, 38)
+
     def paintEvent(self, event: QPaintEvent) -> None:
         colours = theme.current()
         with QPainter(self) as painter:
@@ -54,8 +58,8 @@ class StepButton(QAbstractButton):
             painter.drawRoundedRect(QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5), 8, 8)
             self._paint_badge(painter)
             alert = {"stale": colours.warning, "failed": colours.error}.get(self.state.kind, colours.muted)
-            self._paint_line(painter, self.text(), 7, colours.text, _font(13, bold=True))
-            self._paint_line(painter, self.state.text, 24, alert, _font(11))
+            self._paint_line(painter, self.text(), self.height() // 2 - 17, colours.text, _font(13, bold=True))
+            self._paint_line(painter, self.state.text, self.height() // 2, alert, _font(11))
 
     def _paint_badge(self, painter: QPainter) -> None:
         colours = theme.current()

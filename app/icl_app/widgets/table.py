@@ -24,13 +24,14 @@ class ResultTable(QTableWidget):
         self.verticalHeader().setDefaultSectionSize(ROW_HEIGHT)
         self.horizontalHeader().setFixedHeight(HEADER_HEIGHT)
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.headings: list[str] = []
         self.rows: list[list[str]] = []
 
     def show_rows(
         self, columns: Mapping[str, str], rows: Sequence[Sequence[str]], colours: Sequence[str], best: int | None = None
     ) -> None:
         """`columns` gives each heading its explanation. The row at `best` is bold."""
-        self.rows = [list(cells) for cells in rows]
+        self.headings, self.rows = list(columns), [list(cells) for cells in rows]
         self.setColumnCount(len(columns))
         self.setRowCount(len(rows))
         for index, (heading, tip) in enumerate(columns.items()):
