@@ -14,7 +14,7 @@ from icl_core.signals import methods
 
 RESOURCES = files("icl_resources")
 FONT_PX = 13
-DARK_LIGHTNESS = 0.6
+DARK_DEPTH = 0.66  # the share of a trace's distance from white that it keeps on a dark card
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def ink(colour: str) -> str:
     if _current is not DARK:
         return colour
     original = QColor(colour)
-    lightness = max(original.lightnessF(), DARK_LIGHTNESS)
+    lightness = 1 - DARK_DEPTH * (1 - original.lightnessF())
     return QColor.fromHslF(original.hslHueF(), original.hslSaturationF(), lightness).name()
 
 

@@ -83,8 +83,6 @@ class Window(QMainWindow):
         if not self.restoreGeometry(QByteArray.fromHex(self.bench.settings.text("geometry").encode())):
             room = self.screen().availableSize().shrunkBy(FRAME)
             self.resize(QSize(*SIZE).boundedTo(room))
-            if self.height() < SIZE[1]:
-                self.setWindowState(Qt.WindowState.WindowMaximized)
 
     def begin(self, project: Path | None) -> None:
         self.page_at("connect").scan_ports()

@@ -118,7 +118,7 @@ def plug_in(monkeypatch):
             virtual = emulator.open(timeout=POLL_S)
             return Session(InProcess(virtual, virtual, port), "measured")
 
-        monkeypatch.setattr("icl_core.workflow.session.connect", open_port)
+        monkeypatch.setattr("icl_app.pages.connect.connect", open_port)
         return emulator
 
     return plug

@@ -14,6 +14,7 @@ from icl_app import theme
 from icl_app.measuring.meter import metered
 from icl_app.units import Unit, Units
 from icl_app.widgets.number import NumberField
+from icl_app.window import Window
 from icl_core.signals import Limits
 from icl_core.signals.moves import MOVES, preset
 
@@ -150,3 +151,23 @@ def test_rounding_a_suggested_move_never_makes_it_faster_or_longer(kind, unit, s
     before, after = move.profile(200), Units.of(unit, 0.04).tidy(move).profile(200)
     for signal in ("velocity_rad_s", "position_rad"):
         assert 0.85 < abs(getattr(after, signal)).max() / abs(getattr(before, signal)).max() < 1.001
+
+
+def test_the_window_leaves_room_for_its_title_bar(qtbot):
+    window = Window()
+    assert window.height() <= window.screen().availableSize().height() - 40
+    assert window.minimumHeight() < 768 / 1.25 - 70
+    window.quit_now(keep_unsaved=False)
+
+
+def test_long_messages_fold_and_leave_the_plots_their_height(user):
+    user.window.resize(1366, 700)
+    user.capture("slide")
+    user.choose("Kind of move", "ramp")
+    user.enter("Speed", 480)
+    user.enter("Ramp time", 0.02)
+    heights = [row.item.vb.height() for row in user.page.plot.rows.values()]
+    assert min(heights) > 70
+    folded = user.page.warnings.height()
+    user.press(user.page.warnings.more_button.text())
+    assert user.page.warnings.height() > folded

@@ -35,6 +35,10 @@ def test_eight_clicks_and_a_file_name_give_a_table(user, qtbot, tmp_path):
         colour("icl")
     )
 
+    low, high = compare.plot.rows["error"].item.viewRange()[1]
+    physics = compare.plot.rows["error"].traces["PI + physics · emulated"].y
+    assert np.ptp(physics) > 0.5 * (high - low)
+
     table, played = load_table(tmp_path / "table.csv"), user.bench.document.runs("compare")[2].table
     np.testing.assert_allclose(table.velocity_rad_s, played.velocity_rad_s, atol=1e-6)
     np.testing.assert_allclose(table.iq_a, played.iq_a, atol=1e-9)

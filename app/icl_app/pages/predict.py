@@ -58,7 +58,7 @@ class PredictPage(Page):
         self._learned_card = card("What the model learned", self.learned)
 
         self.recommendation, self.warnings = Banner(folded=True), Banner(folded=True)
-        self.plot = Plot({"velocity": 3, "travel": 2, "current": 6})
+        self.plot = Plot({"velocity": 3, "travel": 3, "current": 5})
         body = column(self.recommendation, self.plot, self.warnings, gap=8)
         body.setStretchFactor(self.plot, 1)
         self._controls = column(self._move_card, self._learned_card, None)

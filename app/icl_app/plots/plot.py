@@ -223,7 +223,7 @@ class Plot(QFrame):
     def _values_at(self, under: Row, x: float) -> str:
         lines = [f"<b>{html.escape(self._x[1].text(x, 4))}</b>"]
         for trace in under.traces.values():
-            if self.legend.is_on(trace.name) and trace.x[0] <= x <= trace.x[-1]:
+            if trace.style != "dots" and self.legend.is_on(trace.name) and trace.x[0] <= x <= trace.x[-1]:
                 value = under.unit.text(float(np.interp(x, trace.x, trace.y)), 4)
                 lines.append(f"<span style='color:{trace.colour}'>●</span> {html.escape(f'{trace.name}: {value}')}")
         return "<br>".join(lines)

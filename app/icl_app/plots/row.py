@@ -19,11 +19,12 @@ AXIS_WIDTH = 74
 BAND_POINTS = 500
 MAX_SPANS = 40
 PEN_WIDTHS = {"plain": 1.4, "bold": 1.8, "marked": 1.8}
+SYMBOL_SIZES = {"marked": 7, "dots": 3}
 HEADROOM = 0.08
 TICK_DENSITY = 1.6
 SHADE = "#2c8a8a8a"  # alpha first
 LIMIT_REACH = 1.6  # a limit further than this many times the data would squash the traces
-Style = Literal["thin", "plain", "bold", "dashed", "marked"]
+Style = Literal["thin", "plain", "bold", "dashed", "marked", "dots"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +105,7 @@ class Row:
             if name not in self._curves:
                 self._curves[name] = spare.pop() if spare else self._new_curve()
             curve = self._curves[name]
-            curve.setZValue(order + 1)
+            curve.setZValue(order + 1 + len(traces) * (trace.style == "dashed"))  # a target shows on what follows it
             if old is None or (old.colour, old.style) != (trace.colour, trace.style):
                 _style_curve(curve, trace)
             if old is None or old.x is not trace.x or old.y is not trace.y:
@@ -206,14 +207,14 @@ def _ends(trace: Trace) -> list[float]:
 
 
 def _style_curve(curve: Any, trace: Trace) -> None:
-    is_series = trace.style != "marked"
+    is_series = trace.style not in SYMBOL_SIZES
     curve.setClipToView(is_series)
     curve.setDownsampling(auto=is_series, method="peak")
     width = PEN_WIDTHS.get(trace.style, 1)
     dashes = Qt.PenStyle.DashLine if trace.style == "dashed" else Qt.PenStyle.SolidLine
     curve.curve.setSegmentedLineMode("on" if width > 1 else "off")
-    curve.setPen(pg.mkPen(trace.colour, width=width, style=dashes))
+    curve.setPen(None if trace.style == "dots" else pg.mkPen(trace.colour, width=width, style=dashes))
     curve.setSymbol(None if is_series else "o")
-    curve.setSymbolSize(7)
+    curve.setSymbolSize(SYMBOL_SIZES.get(trace.style, 0))
     curve.setSymbolPen(None)
     curve.setSymbolBrush(trace.colour)
