@@ -15,7 +15,7 @@ lazy from icl_core.library.models import active_model, go_back, list_models, use
 lazy from icl_core.model.generic.predict import predict_response
 lazy from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 lazy from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
-lazy from icl_core.signals.moves import Points, Ramp, SCurve, Sine, Step, Trapezoid
+lazy from icl_core.signals.moves import Points, PointToPoint, Ramp, SCurve, Sine, Step, Targets, Trapezoid
 lazy from icl_core.workflow.compare import compare
 lazy from icl_core.workflow.exporting.coefficients import export_coefficients
 lazy from icl_core.workflow.exporting.export import export
@@ -51,6 +51,7 @@ __all__ = [
     "Job",
     "Limits",
     "PiGains",
+    "PointToPoint",
     "Points",
     "Profile",
     "Project",
@@ -62,6 +63,7 @@ __all__ = [
     "Setup",
     "Sine",
     "Step",
+    "Targets",
     "Trapezoid",
     "Unsettled",
     "active_model",

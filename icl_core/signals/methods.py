@@ -9,8 +9,8 @@ from icl_core.signals.profile import FeedforwardTable
 _STYLES = {
     "target": ("Target", "#8a8a8a"),
     "measured": ("Measured", "#56b4e9"),
-    "pi": ("PI as found", "#d55e00"),
-    "pi-tuned": ("Well-tuned PI", "#cc79a7"),
+    "pi": ("PI as found", "#cc79a7"),
+    "pi-tuned": ("Well-tuned PI", "#8c564b"),
     "physics": ("PI + physics", "#e69f00"),
     "icl": ("PI + model", "#0072b2"),
     "icl-direct": ("PI + direct model", "#56b4e9"),

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from icl_core.errors import InputError
 from icl_core.signals.arrays import Array, freeze_columns, integrate, typical_period_s
+
+Track = Literal["motor", "load"]  # which of the two is to follow the move
 
 MAX_ROWS = 10_000_000
 SHORTEST_MOVE_S = 1e-3
@@ -104,16 +107,28 @@ class FeedforwardTable(Profile):
     _: KW_ONLY
     method: str = "imported"  # "pi" (all zero), "physics", "icl", "icl-direct", "refined", ...
     iq_std_a: Array | None = None  # one standard deviation of the prediction, where the method knows it
+    load_target_rad_s: Array | None = None  # if the load is to follow this, and the velocity is the motor's setpoint
     effort_unit: str = "A"
     model_hash: str | None = None
     notes: Mapping[str, str | int | float] = field(default_factory=dict)  # which machine it is for
 
     def __post_init__(self) -> None:
-        freeze_columns(
-            self, ("time_s", "velocity_rad_s", "iq_a", "iq_std_a", "stated_position_rad"), "table", InputError
-        )
+        columns = ("time_s", "velocity_rad_s", "iq_a", "iq_std_a", "stated_position_rad", "load_target_rad_s")
+        freeze_columns(self, columns, "table", InputError)
         if not self.is_even:
             raise InputError("The table's rows are not evenly spaced in time.")
+
+    @property
+    def track(self) -> Track:
+        return "motor" if self.load_target_rad_s is None else "load"
+
+    @cached_property
+    def wanted(self) -> Profile:
+        """The move that the user asked for."""
+        if self.load_target_rad_s is None:
+            return self.as_move()
+        move = Profile(self.time_s, self.load_target_rad_s)
+        return move if self.stated_position_rad is None else move.starting_at(float(self.stated_position_rad[0]))
 
     @classmethod
     def of(cls, move: Profile, iq_a: Array, method: str, iq_std_a: Array | None = None) -> FeedforwardTable:

@@ -126,11 +126,12 @@ def simulate(
         read if noisy_readings else clean,
         current,
         np.interp(time_s, table.time_s, table.velocity_rad_s),
-        position,
+        position + table.position_rad[0],
         np.interp(time_s, table.time_s, table.iq_a),
         source="simulated",
         gains=gains,
         current_limit_a=rig.current_limit_a if math.isfinite(rig.current_limit_a) else None,
+        effort_unit=table.effort_unit,
     )
 
 

@@ -25,7 +25,9 @@ def test_metrics_of_a_first_order_step():
 
 def test_settling_time_at_its_extremes():
     assert measure(run(STEP)).settling_time_s == 0
-    assert measure(run(STEP / 2)).settling_time_s == pytest.approx(0.999)
+    for never in (STEP / 2, STEP + np.sin(20 * math.pi * (TIME_S - TIME_S[-1]))):  # the ripple ends inside the band
+        assert (measure(run(never)).settling_time_s, measure(run(never)).settles) == (None, False)
+    assert score([run(STEP), run(STEP / 2)]).settling_time_s is None
     assert measure(run(STEP, np.sin(TIME_S))).settling_time_s is None
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from icl_core.cli.file_options import FILE
-from icl_core.cli.machine import print_comparison
 from icl_core.cli.output import json_option, print_json, terminal_job
+from icl_core.cli.scores import print_comparison
 lazy from icl_core.workflow.demo import demo
 
 

@@ -8,7 +8,10 @@ from icl_core.cli import machine
 from icl_core.cli.drive_options import DriveOptions, drive_options
 from icl_core.cli.file_options import FILE, import_options, model_option, target_import_options
 from icl_core.cli.output import json_option, print_json, terminal_job
+from icl_core.cli.scores import print_comparison
 lazy from icl_core.files.options import ImportOptions
+lazy from icl_core.signals.display import lead_of
+lazy from icl_core.signals.units import Axis, parse
 lazy from icl_core.workflow.compare import DEFAULT_METHODS, compare
 lazy from icl_core.workflow.default_moves import covered_move
 lazy from icl_core.workflow.learning.refine import refine
@@ -25,6 +28,7 @@ RUNS = click.IntRange(1, 100)
 @click.option("--method", "methods", type=click.Choice(METHODS), multiple=True, help="Default: pi, physics and icl.")
 @click.option("--repeats", type=RUNS, default=3, show_default=True, help="Runs of each method, interleaved.")
 @click.option("--refine", "runs", type=RUNS, metavar="N", help="Add the model's table after up to N refinement runs.")
+@click.option("--window", help="Each side of a stop, to settle into: 0.1mm or 0.5deg. Default: 0.5 % of the travel.")
 @machine.tuned_option
 @model_option
 @click.option("--out", type=FILE, metavar="DIR", help="Folder for every run and a plot.")
@@ -38,6 +42,7 @@ def command(
     methods: tuple[str, ...],
     repeats: int,
     runs: int | None,
+    window: str | None,
     tuned: bool,
     model: str | None,
     out: Path | None,
@@ -56,6 +61,8 @@ def command(
     if out:
         check_writable(out / PLOT)
     with terminal_job() as job, machine.machine(drive, captures, model, job) as (player, known):
+        lead_m = player.limits.lead_m or drive.lead or lead_of(known.captures[0])
+        window_rad = None if window is None else parse(window, "position", Axis(lead_m))
         move = move or covered_move(known.captures, player.limits)
         gains = machine.tuned_gains(player, known, job) if tuned else None
         tables = {"refined": refine(player, known, move, runs, gains=gains, job=job).table} if runs else {}
@@ -66,6 +73,7 @@ def command(
             move,
             chosen,
             repeats=repeats,
+            window_rad=window_rad,
             gains=gains,
             tuned_gains=gains,
             tables=tables,
@@ -75,6 +83,6 @@ def command(
     if as_json:
         print_json(comparison.as_json())
     else:
-        machine.print_comparison(comparison)
+        print_comparison(comparison)
     if out:
         save_plot(out, comparison.runs)

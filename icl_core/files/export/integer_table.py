@@ -60,6 +60,7 @@ def at_rate(table: FeedforwardTable, rate_hz: float | None) -> FeedforwardTable:
         stated_position_rad=move.stated_position_rad,
         iq_a=held(table.iq_a),
         iq_std_a=spread,
+        load_target_rad_s=table.wanted.resampled(rate_hz).velocity_rad_s if table.track == "load" else None,
     )
 
 

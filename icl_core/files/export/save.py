@@ -16,6 +16,7 @@ from icl_core.signals import Array, Capture, FeedforwardTable, Profile
 from icl_core.storage import replacing
 
 DATA_SUFFIXES = (".csv", ".json", ".mat", ".npz")
+NOT_IN_CSV = ("iq_std_a", "load_target_rad_s")
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = (), suffixes: Collection[str] = DATA_SUFFIXES) -> str:
@@ -45,7 +46,7 @@ def save_profile(path: PathLike, profile: Profile, *, inputs: Iterable[PathLike]
 
 
 def save_table(path: PathLike, table: FeedforwardTable, *, inputs: Iterable[PathLike] = ()) -> None:
-    """Write a table. Its CSV has its columns alone; the other formats add method, model hash and spread."""
+    """Write a table. Its CSV has what is played; the others add method, model hash, spread and the load's target."""
     _save(path, table, inputs)
 
 
@@ -64,7 +65,7 @@ def _save(path: PathLike, signal: Capture | Profile, inputs: Iterable[PathLike])
         columns = {{"iq_a": effort}.get(name, name): values for name, values in columns.items() if name != "iq_std_a"}
     with replacing(path) as scratch:
         if suffix == ".csv":
-            columns.pop("iq_std_a", None)
+            columns = {name: values for name, values in columns.items() if name not in NOT_IN_CSV}
             _write_csv(scratch, columns, about if isinstance(signal, Capture) and about != About() else None)
         elif suffix == ".json":
             lists = {name: values.tolist() for name, values in columns.items()}

@@ -18,6 +18,7 @@ from icl_core.files.read.timeline import Timeline, scaled
 from icl_core.signals import Array, units
 from icl_core.signals.arrays import typical_period_s
 from icl_core.signals.mechanical import LINEAR_NOTE, TORQUE_CONSTANT_NOTE
+from icl_core.signals.profile import MOST_CORNERS
 
 SAME_FRAMES_SHARE = 0.9  # of the motion's stamps: if they are the current's updates too, holding changes nothing
 SHARED_SHARE = 0.5  # of the shorter signal's time: clocks that overlap less did not start together
@@ -146,7 +147,8 @@ class AlignedSignals:
             series = fresh_only(series, frame)
         elif frame:
             notify(f"{_repeats(series, frame)}, {_KEPT}")
-        if is_position:
+        is_waypoints = self._kind == "profile" and len(series.values) <= MOST_CORNERS and options.wrap is None
+        if is_position and not is_waypoints:
             series = self._unwrapped(series, size, notify) or self._refuse_jump(series)
         if series.is_held or series.fills_rows:
             series = every_row(series, self._timeline(self._motion, notify))

@@ -12,15 +12,18 @@ from icl_core.files.options import ImportNotice, ImportOptions, Notify, Question
 from icl_core.files.read.alignment import AlignedSignals
 from icl_core.files.read.column_roles import Kind, candidates, settle
 from icl_core.files.read.columns import Log
+from icl_core.files.read.headings import Role
 from icl_core.files.read.log import read_log
 from icl_core.files.reading import PathLike, naming
 from icl_core.identification.current_sign import lost_sign
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
 from icl_core.signals.mechanical import NO_LEAD_M
-from icl_core.signals.units import is_linear
+from icl_core.signals.moves import through_waypoints
+from icl_core.signals.units import Quantity, is_linear
 
 __all__ = ["capture_from", "load_capture", "load_profile", "load_table", "profile_from", "settle", "table_from"]
 
+WAYPOINTS_APART_S = 0.05  # positions this far apart are too few to differentiate
 IMPORT_NOTICE = "import_notice"  # the note of a capture that says how reading changed it
 FLIPPED = "The current was flipped on import, so tables have the opposite sign to that in the log."
 
@@ -31,7 +34,7 @@ def load_capture(path: PathLike, options: ImportOptions | None = None, **changes
 
 
 def load_profile(path: PathLike, options: ImportOptions | None = None, **changes: Any) -> Profile:
-    """Load a move: samples or corners of the target velocity."""
+    """Load a move: samples or corners of the target velocity, or samples or waypoints of the position."""
     return _load(profile_from, path, options, changes)
 
 
@@ -63,6 +66,9 @@ def profile_from(log: Log, options: ImportOptions, notify: Notify) -> Profile:
     with _aligned(log, options, "profile", notify) as (signals, _):
         move = Profile(signals.time_s, signals.velocity_rad_s, stated_position_rad=_stated_position_rad(log, signals))
         move.check_limits()
+        if signals.differentiated_rad is not None and move.period_s > WAYPOINTS_APART_S:
+            through = through_waypoints(move.time_s, signals.differentiated_rad)
+            return through if move.stated_position_rad is None else through.starting_at(move.position_rad[0])
         return move
 
 
@@ -75,6 +81,7 @@ def table_from(log: Log, options: ImportOptions, notify: Notify) -> FeedforwardT
             signals.velocity_rad_s,
             signals.iq_a,
             iq_std_a=signals.optional("spread", "current", "iq_std_a"),
+            load_target_rad_s=_own_column(log, signals, "target", "speed", "load_target_rad_s"),
             stated_position_rad=_stated_position_rad(log, signals),
             **_keywords(log, signals, FeedforwardTable),
         )
@@ -115,8 +122,12 @@ def _aligned(
 
 def _stated_position_rad(log: Log, signals: AlignedSignals) -> Array | None:
     """Only our own heading says that a move's position is in the capture's frame."""
-    is_stated = any(column.name.lower() == "position_rad" for column in candidates(log, "position"))
-    return signals.optional("position", "position", "position_rad") if is_stated else None
+    return _own_column(log, signals, "position", "position", "position_rad")
+
+
+def _own_column(log: Log, signals: AlignedSignals, role: Role, quantity: Quantity, name: str) -> Array | None:
+    is_there = any(column.name.lower() == name for column in candidates(log, role))
+    return signals.optional(role, quantity, name) if is_there else None
 
 
 def _keywords(log: Log, signals: AlignedSignals, kind: type[Capture | Profile]) -> dict[str, Any]:

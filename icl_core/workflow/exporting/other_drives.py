@@ -1,6 +1,7 @@
 """The rigid terms and the PI gains, under another drive's own names and in its units."""
 
 import math
+from dataclasses import replace
 
 from icl_core.control.pi import design_for
 from icl_core.errors import InputError
@@ -18,11 +19,21 @@ GIVEN = "The gains are those that you gave, or the capture's."
 PROPOSED = "The log holds no gains, so these are a cautious start: a third of the proposed P, and a ninth of the I."
 
 
-def drive_settings(drive: str, identification: Identification, *, gains: PiGains | None = None) -> str:
+def drive_settings(
+    drive: str,
+    identification: Identification,
+    *,
+    gains: PiGains | None = None,
+    torque_constant_nm_a: float | None = None,
+) -> str:
     """Text to paste, with every warning as a comment. Without `gains` they are the capture's, or else proposed."""
     if drive not in DRIVES:
         raise InputError(f"There is no drive called {drive!r}. Choose one of {', '.join(DRIVES)}.")
     mechanics, warnings = identification.mechanics, []
+    if torque_constant_nm_a is not None:
+        if not 0 < torque_constant_nm_a < math.inf:
+            raise InputError(f"The torque constant must be finite and above zero, not {torque_constant_nm_a:g}.")
+        mechanics = replace(mechanics, torque_constant_nm_a=torque_constant_nm_a)
     rad_size, distance = mechanics.distance if drive == "wpilib" else (1.0, "rad")
     size = 1.0 if drive == "wpilib" else _torque_nm(drive, mechanics)
     machine, stated = identification.learned, gains or found_gains(identification)
