@@ -2,7 +2,7 @@
 
 from icl_core.signals.arrays import Array
 from icl_core.signals.capture import Capture, Samples, Source
-from icl_core.signals.limits import Limits, PiGains
+from icl_core.signals.limits import Limits, Notch, PiGains
 from icl_core.signals.profile import FeedforwardTable, Profile
 
-__all__ = ["Array", "Capture", "FeedforwardTable", "Limits", "PiGains", "Profile", "Samples", "Source"]
+__all__ = ["Array", "Capture", "FeedforwardTable", "Limits", "Notch", "PiGains", "Profile", "Samples", "Source"]
