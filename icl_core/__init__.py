@@ -13,7 +13,7 @@ lazy from icl_core.identification.response import frequency_response
 lazy from icl_core.jobs import Job
 lazy from icl_core.library.models import active_model, go_back, list_models, use_model
 lazy from icl_core.model.generic.predict import predict_response
-lazy from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
+lazy from icl_core.signals import Capture, FeedforwardTable, Limits, Notch, PiGains, Profile
 lazy from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
 lazy from icl_core.signals.moves import Points, PointToPoint, Ramp, SCurve, Sine, Step, Targets, Trapezoid
 lazy from icl_core.workflow.compare import compare
@@ -50,6 +50,7 @@ __all__ = [
     "ImportOptions",
     "Job",
     "Limits",
+    "Notch",
     "PiGains",
     "PointToPoint",
     "Points",

@@ -2,18 +2,21 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import astuple
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from icl_core.errors import InputError
-from icl_core.signals import Capture, FeedforwardTable, PiGains, Profile, Source
+from icl_core.signals import Capture, FeedforwardTable, Notch, PiGains, Profile, Source
 
 VERSION = 1
 HEADING = "icltune?"  # starts the name of the CSV column that holds these facts
 VARIABLE = "icltune"  # holds them in the other formats
 _NOTE = "note."
+# Stored among the notes, where a release that does not know them still opens the file.
+_GAINS = ("gains_position_per_s", "gains_notch_hz", "gains_notch_depth", "gains_notch_width")
 
 
 class About(BaseModel):
@@ -37,8 +40,13 @@ class About(BaseModel):
     def of(cls, signal: Capture | Profile) -> About:
         facts = {name: getattr(signal, name) for name in cls.model_fields if hasattr(signal, name)}
         if isinstance(signal, Capture):
-            facts |= vars(signal.gains) if signal.gains else {}
             facts["notes"] = {key: getattr(note, "item", lambda n=note: n)() for key, note in signal.notes.items()}
+            if gains := signal.gains:
+                facts |= {"kp_a_s_rad": gains.kp_a_s_rad, "ki_a_rad": gains.ki_a_rad}
+                further = [gains.position_per_s, *(astuple(gains.notch) if gains.notch else ())]
+                facts["notes"] |= {
+                    key: float(value) for key, value in zip(_GAINS, further, strict=False) if value is not None
+                }
         return cls(**facts)
 
     def facts(self) -> dict[str, Any]:
@@ -50,9 +58,16 @@ class About(BaseModel):
             return self.model_dump(
                 include={"effort_unit", "method", "model_hash", "notes"} if kind is FeedforwardTable else set()
             )
-        gains = None if self.kp_a_s_rad is None or self.ki_a_rad is None else PiGains(self.kp_a_s_rad, self.ki_a_rad)
-        kept = {"effort_unit", "source", "current_lag_s", "current_limit_a", "partial", "notes"}
-        return self.model_dump(include=kept) | {"gains": gains}
+        kept = {"effort_unit", "source", "current_lag_s", "current_limit_a", "partial"}
+        notes = {key: note for key, note in self.notes.items() if key not in _GAINS}
+        return self.model_dump(include=kept) | {"gains": self._gains(), "notes": notes}
+
+    def _gains(self) -> PiGains | None:
+        if self.kp_a_s_rad is None or self.ki_a_rad is None:
+            return None
+        numbers = {key: note for key, note in self.notes.items() if not isinstance(note, str)}
+        notch = Notch(*(numbers[key] for key in _GAINS[1:])) if numbers.keys() >= set(_GAINS[1:]) else None
+        return PiGains(self.kp_a_s_rad, self.ki_a_rad, notch, numbers.get(_GAINS[0]))
 
     def heading(self) -> str:
         """A query string: it has no comma, quote or leading sign, so it stays one cell of text."""

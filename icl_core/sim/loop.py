@@ -3,13 +3,14 @@
 import math
 
 import numpy as np
+from numpy.random import Generator
 
 from icl_core.errors import InputError
 from icl_core.jit import compiled
-from icl_core.signals import Array, Capture, FeedforwardTable, PiGains
+from icl_core.signals import Array, Capture, FeedforwardTable, Notch, PiGains
 from icl_core.signals.arrays import rms
 from icl_core.sim import physics
-from icl_core.sim.physics import CURRENT, POSITION, SPEED, advance_current, advance_mechanics
+from icl_core.sim.physics import CURRENT, LOAD_POSITION, POSITION, SPEED, advance_current, advance_mechanics
 from icl_core.sim.rig import Plant, Rig, Sensors
 
 LEAD_IN_S = 1.0  # a table that starts in motion is approached at its first row for this long
@@ -22,31 +23,46 @@ def _run(
     state: Array,
     kp: float,
     ki: float,
+    position_gain: float,
+    notch: Array,
     limit_a: float,
     dt_s: float,
     period_s: float,
     target: Array,
+    travel: Array,
     feedforward: Array,
     disturbance: Array,
     sample_s: Array,
     start_s: float,
-    rng: np.random.Generator,
+    rng: Generator,
 ) -> Array:
-    """Rows: speed without noise, speed as read, current, position. Times count from the first table row."""
-    out = np.empty((4, len(sample_s)))
+    """Rows: speed without noise, speed as read, current, position, and the load's speed and position.
+
+    Times count from the first table row. The load's speed is filtered as the motor's is, so both are equally late.
+    """
+    out = np.empty((6, len(sample_s)))
     smoothing = dt_s / (dt_s + sensors.filter_delay_s / 2)
     memory = math.exp(-dt_s / sensors.speed_noise_time_s) if sensors.speed_noise_time_s > 0 else 0.0
     fresh = sensors.speed_noise_rad_s * math.sqrt(1 - memory**2)
     count_rad = math.tau / sensors.counts_per_turn if sensors.counts_per_turn > 0 else 0.0
-    first = second = clean_first = clean = state[SPEED]
-    noise = counted = 0.0
-    integral = state[CURRENT] - feedforward[0]  # settled: the PI has absorbed any error in the resting value
+    first = second = clean_first = clean = load_first = load = state[SPEED]
+    load_at = LOAD_POSITION if plant.load_inertia_kg_m2 > 0 else POSITION  # its speed is the next state
+    noise = counted = notch_1 = notch_2 = origin = 0.0
+    integral = resting = state[CURRENT] - feedforward[0]  # settled: the PI has absorbed any error in the resting value
     sample = step = 0
     while sample < len(sample_s):
         now_s = start_s + step * dt_s
         row = min(max(int((now_s + dt_s / 2) / period_s + 0.5), 0), len(target) - 1)
         error = target[row] - second - noise
-        wanted = kp * error + integral + feedforward[row]
+        if position_gain > 0:
+            ahead_s = now_s + sensors.filter_delay_s - row * period_s
+            origin = state[POSITION] - target[row] * ahead_s if now_s < 0 else origin
+            error += position_gain * (origin + travel[row] + target[row] * ahead_s - state[POSITION])
+        # The notch is the input less a band-pass, which at rest is zero whatever the integrator holds.
+        band = notch[0] * (kp * error + integral - resting) + notch_1
+        notch_1 = notch_2 - notch[1] * band
+        notch_2 = -notch[0] * (kp * error + integral - resting) - notch[2] * band
+        wanted = kp * error + integral - band + feedforward[row]
         command = min(max(wanted, -limit_a), limit_a)
         if command == wanted or error * wanted < 0:
             integral += ki * error * dt_s
@@ -66,6 +82,9 @@ def _run(
         second += smoothing * (first - second)
         clean_first += smoothing * (state[SPEED] - clean_first)
         clean += smoothing * (clean_first - clean)
+        load_before = load
+        load_first += smoothing * (state[load_at + 1] - load_first)
+        load += smoothing * (load_first - load)
         if fresh > 0:
             noise = memory * noise + fresh * rng.standard_normal()
 
@@ -75,9 +94,56 @@ def _run(
             out[1, sample] = second_before + part * (second - second_before) + noise
             out[2, sample] = current_before + part * (current_after - current_before)
             out[3, sample] = state[POSITION]
+            out[4, sample] = load_before + part * (load - load_before)
+            out[5, sample] = state[load_at]
             sample += 1
         step += 1
     return out
+
+
+def _band_pass(notch: Notch | None, rate_hz: float) -> Array:
+    """b0, a1 and a2 of what a notch takes away, with b1 = 0 and b2 = -b0."""
+    if notch is None:
+        return np.zeros(3)
+    angle = math.tau * notch.frequency_hz / rate_hz
+    width = notch.width * math.sin(angle)
+    return np.array([(1 - notch.depth) * width, -2 * math.cos(angle), 1 - width]) / (1 + width)
+
+
+def _played(
+    rig: Rig, table: FeedforwardTable, gains: PiGains, time_s: Array, disturbance_nm: Array | None, rng: Generator
+) -> Array:
+    state = physics.at_rest(rig.plant)
+    state[[SPEED, physics.LOAD_SPEED, physics.TIP_SPEED]] = table.velocity_rad_s[0]
+    lead_in_s = table.period_s if table.velocity_rad_s[0] == 0 else LEAD_IN_S
+    rows = _run(
+        rig.plant,
+        rig.sensors,
+        state,
+        float(gains.kp_a_s_rad),
+        float(gains.ki_a_rad),
+        float(gains.position_per_s or 0),
+        _band_pass(gains.notch, rig.loop_rate_hz),
+        float(rig.current_limit_a),
+        1 / rig.loop_rate_hz,
+        table.period_s,
+        table.velocity_rad_s,
+        table.travel_rad,
+        table.iq_a,
+        np.zeros(len(table)) if disturbance_nm is None else disturbance_nm,
+        time_s - table.time_s[0],
+        min(time_s[0] - table.time_s[0], 0.0) - lead_in_s,
+        rng,
+    )
+    if not np.isfinite(rows[0]).all():
+        raise InputError("The simulated loop is unstable with these gains. Lower them.")
+    return rows
+
+
+def true_load(rig: Rig, table: FeedforwardTable, seed: int = 0) -> tuple[Array, Array]:
+    """For scoring: the load's speed, as late as the motor's reported one, and its position, at each row."""
+    *_, speed_rad_s, position_rad = _played(rig, table, rig.gains, table.time_s, None, np.random.default_rng(seed))
+    return speed_rad_s, position_rad
 
 
 def simulate(
@@ -98,27 +164,7 @@ def simulate(
     gains = gains or rig.gains
     time_s = table.time_s if time_s is None else time_s
     rng = np.random.default_rng(seed)
-    state = physics.at_rest(rig.plant)
-    state[[SPEED, physics.LOAD_SPEED, physics.TIP_SPEED]] = table.velocity_rad_s[0]
-    lead_in_s = table.period_s if table.velocity_rad_s[0] == 0 else LEAD_IN_S
-    clean, read, current, position = _run(
-        rig.plant,
-        rig.sensors,
-        state,
-        float(gains.kp_a_s_rad),
-        float(gains.ki_a_rad),
-        float(rig.current_limit_a),
-        1 / rig.loop_rate_hz,
-        table.period_s,
-        table.velocity_rad_s,
-        table.iq_a,
-        np.zeros(len(table)) if disturbance_nm is None else disturbance_nm,
-        time_s - table.time_s[0],
-        min(time_s[0] - table.time_s[0], 0.0) - lead_in_s,
-        rng,
-    )
-    if not np.isfinite(clean).all():
-        raise InputError("The simulated loop is unstable with these gains. Lower them.")
+    clean, read, current, position, *_ = _played(rig, table, gains, time_s, disturbance_nm, rng)
     if noisy_readings:
         current += rig.sensors.current_noise_a * rng.standard_normal(len(current))
     return Capture(

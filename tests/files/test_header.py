@@ -15,7 +15,7 @@ from icl_core.drive.tmc9660.parameters import AP
 from icl_core.emulator import Board, Emulator, hanging
 from icl_core.errors import InputError
 from icl_core.files.export.integer_table import at_rate
-from icl_core.signals import FeedforwardTable
+from icl_core.signals import FeedforwardTable, PiGains
 from icl_core.signals.moves import Ramp
 from icl_core.sim.inverse import true_inverse
 from icl_core.sim.rigs import RIGS
@@ -180,7 +180,7 @@ def test_the_coefficients_give_the_current_of_the_table(tmp_path, known, run_c):
         assert current_a == pytest.approx(table.iq_a[row], rel=0.1)
 
     found = json.loads((tmp_path / "axis.json").read_text())
-    assert (found["model_hash"], found["pi"]) == (known.model_hash, vars(known.captures[0].gains))
+    assert (found["model_hash"], PiGains(**found["pi"])) == (known.model_hash, known.captures[0].gains)
     chip = found["chip"]
     assert int(run_c('printf("%d", ICL_AXIS_ACCELERATION_FF_GAIN);')) == chip["ACCELERATION_FF_GAIN"]
     # The manual's arithmetic: 0.0938 units for each rpm/s, and 1.272 mA for each count.

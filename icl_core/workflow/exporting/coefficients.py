@@ -92,7 +92,7 @@ def coefficients(identification: Identification, gains: PiGains | None = None) -
         "friction": {"speed_rad_s": learned.speed_rad_s.tolist(), "friction_a": learned.friction_a.tolist()},
         "coupling": learned.coupling and learned.coupling._asdict(),
         "physics": {term: getattr(physics, term) for term in terms},
-        "pi": gains and {term: float(value) for term, value in asdict(gains).items()},
+        "pi": gains and {term: value for term, value in asdict(gains).items() if value is not None},
         "chip": chip,
         "current_limit_a": identification.current_limit_a,
         "measured_speed_rad_s": [identification.coverage.lowest_rad_s, identification.coverage.highest_rad_s],
