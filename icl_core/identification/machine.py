@@ -258,11 +258,15 @@ class Machine:
             stated_rad = aligned_rad(profile.time_s, profile.velocity_rad_s, profile.stated_position_rad)
             position = move.position_rad(profile.stated_position_rad if stated_rad is None else stated_rad)
             position /= prompt.position_unit_rad
-        return Motion(move.velocity_rad_s / prompt.speed_rad_s, move.step_s * prompt.band_hz, position, self.travel)
+        velocity, first = move.velocity_rad_s / prompt.speed_rad_s, profile.velocity_rad_s[0] / prompt.speed_rad_s
+        sliding = math.copysign(abs(first) > dynamics.RESTING, first)
+        return Motion(velocity, move.step_s * prompt.band_hz, position, self.travel, sliding)
 
     def blocks(self, motion: Motion, multiple_of: int = 1, ease: bool = True) -> Iterator[Array32]:
         """(steps, COLUMNS + 1), a block at a time: the effort's slopes, but for the delay's, and then the effort."""
         state = dynamics.nudged_lanes(self.values, self.coupled, float(motion.velocity[0]), ease)
+        if motion.sliding:
+            dynamics.set_sliding(state, motion.sliding)
         length, p = max(BLOCK_STEPS // multiple_of, 1) * multiple_of, self.parameters
         by_kind = (amplitudes(self.waves)[:, None] * wave_kinds(self.waves)).astype(np.float32)
         for start in range(0, len(motion.velocity) - 1, length):

@@ -23,6 +23,7 @@ FEWEST_SWINGS = 3.0  # in the capture
 SEARCH_GAPS = (0.0015, 0.02)  # the range of first guesses
 GAP_SEARCHES = 5
 STARTS = 2
+SLOW_MOTION = 0.5  # of the band
 LATE_S = 0.02
 LATE_STARTS = ((1.0, 0.01), (1.2, 0.4), (1.8, 1.0))  # the delay over the plain fit's, and the blur
 UNDOINGS = 3
@@ -53,7 +54,9 @@ class Found(NamedTuple):
 def search(prompt: Prompt, delay_s: float) -> Found:
     """`delay_s` is a first guess, such as the physics fit's."""
     delay = delay_s * prompt.band_hz
-    problem, rigid = _rigid(prompt.settled(delay), delay)
+    # After a slow motion most cells may hold only the acceleration's noise, which would shrink the inertia.
+    mutings = (False, True) if prompt.excited < SLOW_MOTION else (False,)
+    problem, rigid = min((_rigid(prompt.settled(delay), delay, muted) for muted in mutings), key=_left_over)
     tried = [problem.explore(start, rigid, 4) for start in _couplings(problem, rigid)]
     coupled = min(tried, key=lambda fit: fit.surprise + _margin(problem, fit))
     if coupled.surprise < rigid.surprise - _margin(problem, coupled) / 2:
@@ -69,6 +72,10 @@ def search(prompt: Prompt, delay_s: float) -> Found:
     return Found(problem, problem.polish(coupled, 5), rigid)
 
 
+def _left_over(fitted: tuple[Problem, Fit]) -> float:
+    return float(np.linalg.norm(fitted[1].residual))
+
+
 def _margin(problem: Problem, coupled: Fit) -> float:
     in_bands = math.exp(coupled.parameters.log_antiresonance) / math.tau
     return float(np.interp(in_bands, (0.5, 1.0), (IN_BAND_MARGIN, COUPLING_MARGIN)))
@@ -80,7 +87,7 @@ def _first_fit(problem: Problem, delay: float, blur: float) -> Fit:
     return problem.refine(Fit(values), 3)
 
 
-def _late_start(prompt: Prompt, delay: float) -> tuple[Problem, Fit]:
+def _late_start(prompt: Prompt, delay: float, muted: bool) -> tuple[Problem, Fit]:
     """A filter hides a part of its delay from a plain fit, so each kind is tried. Its smoothing is then taken out."""
     problem = Problem(prompt.sliding())
     fits = [problem.refine(_first_fit(problem, delay * longer, blur), 5) for longer, blur in LATE_STARTS]
@@ -94,9 +101,9 @@ def _late_start(prompt: Prompt, delay: float) -> tuple[Problem, Fit]:
     return problem, fit
 
 
-def _rigid(prompt: Prompt, delay: float) -> tuple[Problem, Fit]:
+def _rigid(prompt: Prompt, delay: float, muted: bool) -> tuple[Problem, Fit]:
     if _is_late(prompt, delay):
-        problem, rigid = _late_start(prompt, delay)
+        problem, rigid = _late_start(prompt, delay, muted)
     else:  # a resonance bends the delay of a plain fit, so a short one is believed only half
         problem = Problem(prompt.sliding())
         rigid = _first_fit(problem, max(delay, 0.0) / 2 + 0.01, TYPICAL[AT.blur])

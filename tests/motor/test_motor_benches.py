@@ -30,8 +30,7 @@ def test_the_model_holds_on_real_machines(measured_data):
     gain = bench("measured", "--data", measured_data)["gain"]
     assert gain["mean"]["icl"] > 1.6
     assert gain["least"]["icl"] > 0.9
-    # The exception is a log of one step in one direction, whose friction sets in too softly in the first 0.1 s.
-    assert {name for name, row in gain.items() if row["own prompt"] < 0.95} <= {"hsm150", "least"}
+    assert gain["least"]["own prompt"] > 0.95
     assert gain["mean"]["physics"] > 1.0
     assert gain["least"]["physics"] > 0.8
 

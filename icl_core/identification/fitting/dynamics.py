@@ -78,6 +78,10 @@ def lanes(sets: Array, coupled: bool | NDArray[np.bool_], first_speed: float, ea
     return block
 
 
+def set_sliding(block: Array32, direction: float) -> None:
+    block[_MOTOR_GRIP] = direction
+
+
 def nudged_lanes(values: Array, coupled: bool, first_speed: float, ease: bool = False) -> Array32:
     """The first lane has these parameters, the next ones each nudge one of `SHAPE`, and the last gives z alone."""
     sets = values + _NUDGES

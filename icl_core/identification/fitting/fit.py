@@ -69,13 +69,18 @@ def prior(fit: Fit, prompt: Prompt) -> tuple[Array, Array, Array]:
 class Problem:
     """The prompt's cells under the present weights. The linear parameters and the waves are solved away."""
 
-    def __init__(self, prompt: Prompt, undone: SpeedFilter | None = None) -> None:
-        """`undone` is a filter whose smoothing has been taken out of the prompt's speed."""
+    def __init__(self, prompt: Prompt, undone: SpeedFilter | None = None, muted: bool = False) -> None:
+        """`undone` is a filter whose smoothing has been taken out of the prompt's speed.
+
+        `muted` takes the acceleration for zero in cells where the speed is not clear.
+        """
         self.undone, self.prompt, self.motion = undone, prompt, Motion.of(prompt)
         # Where the velocity is mostly noise, a pair shows the controller and not the motor.
         self.clear: Array = 1 / np.sqrt(1 + (CLEAR / (prompt.clarity + 1e-9)) ** 3)
         self.velocity = prompt.velocity.astype(np.float32)
         self.plain = prompt.spectrum(self.motion.plain_terms)
+        if muted:
+            self.plain[:, AT.inertia - LINEAR.start] *= self.clear**2
         self._efforts: dict[tuple[float, float], Array] = {}
         self._boosts: dict[tuple[float, float], Array] = {}
         self.has_inertia = True

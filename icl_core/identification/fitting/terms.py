@@ -54,6 +54,7 @@ class Motion:
     step: float
     position: Array | None  # (steps,)
     travel: Travel
+    sliding: float = 0.0  # the direction of a move that is under way at its first row, however slowly
 
     @classmethod
     def of(cls, prompt: Prompt) -> Motion:

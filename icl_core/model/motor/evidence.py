@@ -139,7 +139,7 @@ class Reading:
             np.append(spread, [WAVE_SPREAD] * len(WAVE_KINDS)) / UNITS * is_free,
             room.clip(-1e4, 1e4) / UNITS,
             np.array(_traits(self.found, count)),
-            np.array(np.square(fit.residual).sum() / np.square(problem.prompt.window).sum()),
+            np.array(np.square(fit.residual).sum() / max(np.square(problem.prompt.window).sum(), 1e-12)),
         )
         return Evidence(*(torch.from_numpy(array).float() for array in arrays))
 
