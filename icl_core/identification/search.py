@@ -89,12 +89,12 @@ def _first_fit(problem: Problem, delay: float, blur: float) -> Fit:
 
 def _late_start(prompt: Prompt, delay: float, muted: bool) -> tuple[Problem, Fit]:
     """A filter hides a part of its delay from a plain fit, so each kind is tried. Its smoothing is then taken out."""
-    problem = Problem(prompt.sliding())
+    problem = Problem(prompt.sliding(), muted=muted)
     fits = [problem.refine(_first_fit(problem, delay * longer, blur), 5) for longer, blur in LATE_STARTS]
     fit = min(fits, key=lambda fit: np.linalg.norm(problem.weights[:, 0] * fit.residual))
     for _ in range(UNDOINGS):
         undone = SpeedFilter(fit.parameters.delay, fit.parameters.blur)
-        problem = Problem(undone.undone(prompt).sliding(), undone)
+        problem = Problem(undone.undone(prompt).sliding(), undone, muted)
         fit = problem.refine(fit, 2)
         problem.reweigh(fit, whiten=False)
         fit = problem.refine(fit, 5)
@@ -105,7 +105,7 @@ def _rigid(prompt: Prompt, delay: float, muted: bool) -> tuple[Problem, Fit]:
     if _is_late(prompt, delay):
         problem, rigid = _late_start(prompt, delay, muted)
     else:  # a resonance bends the delay of a plain fit, so a short one is believed only half
-        problem = Problem(prompt.sliding())
+        problem = Problem(prompt.sliding(), muted=muted)
         rigid = _first_fit(problem, max(delay, 0.0) / 2 + 0.01, TYPICAL[AT.blur])
     problem.reweigh(rigid, whiten=False)
     rigid = find_waves(problem, problem.refine(rigid, 4))

@@ -31,6 +31,7 @@ def test_the_model_holds_on_real_machines(measured_data):
     assert gain["mean"]["icl"] > 1.6
     assert gain["least"]["icl"] > 0.9
     assert gain["least"]["own prompt"] > 0.95
+    assert gain["pendulum-ak80"]["icl"] > gain["pendulum-ak80"]["physics"]  # a slow swing, with a noisy speed
     assert gain["mean"]["physics"] > 1.0
     assert gain["least"]["physics"] > 0.8
 
