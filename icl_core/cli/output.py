@@ -1,6 +1,7 @@
 """What commands print: results on standard output, progress and notices on standard error."""
 
 import json
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -10,6 +11,8 @@ lazy from rich.console import Console
 lazy from rich.table import Column, Table
 
 from icl_core.jobs import Job, Progress
+
+PIPE_WIDTH = 400  # in a file or a pipe, each row keeps to one line
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
 
@@ -23,7 +26,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
     table = Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row))
-    Console(markup=False, emoji=False, highlight=False).print(table)
+    width = None if sys.stdout.isatty() else PIPE_WIDTH
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
 
 def print_figures(figures: Mapping[str, object], as_json: bool) -> None:

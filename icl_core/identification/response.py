@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from icl_core.errors import CaptureError
 from icl_core.signals import Array, Capture
@@ -11,6 +12,8 @@ from icl_core.signals.spectrum import Complex, Spectra
 FEWEST_SAMPLES = 32
 SHOWN_BEYOND_BAND = 2.0
 TRUSTED_COHERENCE = 0.8
+LEAST_COHERENCE = 0.5  # where the machine was driven; friction alone lowers it to about this
+OPPOSED = -0.6  # a cosine of the phase: where the current simply opposes the speed, the pair shows the controller
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +22,15 @@ class FrequencyResponse:
     response: Complex  # rad/s per A; with friction, the best linear stand-in at the capture's amplitude
     coherence: Array  # 1 where the current explains all of the velocity
     band_hz: tuple[float, float]  # driven on purpose, and coherent at both ends
+    trusted: NDArray[np.bool_]
+
+    @property
+    def doubtful_hz(self) -> list[tuple[float, float]]:
+        """The ranges that are not trusted. Each reaches half-way to the nearest frequency that is."""
+        hz = self.frequency_hz
+        edges_hz = np.concatenate([hz[:1], np.sqrt(hz[1:] * hz[:-1]), hz[-1:]])
+        ends_hz = edges_hz[np.flatnonzero(np.diff(~self.trusted, prepend=False, append=False))]
+        return list(zip(ends_hz[::2].tolist(), ends_hz[1::2].tolist(), strict=True))
 
     @property
     def magnitude_db(self) -> Array:
@@ -42,6 +54,10 @@ def frequency_response(capture: Capture) -> FrequencyResponse:
         coherence = np.abs(spectra.cross(current, velocity)) ** 2 / (spectra.power(current) * spectra.power(velocity))
     frequency_hz, top_hz = spectra.frequency_hz, spectra.top_hz
     shown = (frequency_hz <= SHOWN_BEYOND_BAND * top_hz) & np.isfinite(response) & np.isfinite(coherence)
-    trusted = frequency_hz[shown & (frequency_hz <= top_hz) & (coherence >= TRUSTED_COHERENCE)]
-    band_hz = (float(trusted[0]), float(trusted[-1])) if len(trusted) else (0.0, 0.0)
-    return FrequencyResponse(frequency_hz[shown], response[shown], np.minimum(coherence[shown], 1.0), band_hz)
+    frequency_hz, response, coherence = frequency_hz[shown], response[shown], np.minimum(coherence[shown], 1.0)
+    driven, coherent = frequency_hz <= top_hz, coherence >= TRUSTED_COHERENCE
+    band = frequency_hz[driven & coherent]
+    # Corners in a motion excite more than its band. That counts until the pair first stops looking like a machine.
+    goes_on = np.logical_and.accumulate(driven | (coherent & (response.real > OPPOSED * np.abs(response))))
+    band_hz = (float(band[0]), float(band[-1])) if len(band) else (0.0, 0.0)
+    return FrequencyResponse(frequency_hz, response, coherence, band_hz, goes_on & (coherence >= LEAST_COHERENCE))

@@ -43,6 +43,12 @@ class Validation:
     def sentence(self) -> str:
         held_out, ratio = "on held-out parts of the capture", self.physics_rmse_a / self.icl_rmse_a
         match self.recommended:
+            case "icl" if self.physics_rmse_a > USEFUL * self.none_rmse_a:  # a ratio to a failed fit means nothing
+                gain = self.none_rmse_a / self.icl_rmse_a
+                return (
+                    f"Use the model: {held_out} its error is {gain:.1f} times lower than with no feedforward, "
+                    "and the physics fit fails."
+                )
             case "icl" if ratio >= 1.05:
                 return f"Use the model: {held_out} its error is {ratio:.1f} times lower than physics."
             case "icl":

@@ -53,12 +53,20 @@ class Mechanics:
             return 1.0, self.effort_unit
         return self.torque_nm / self.distance[0], "N" if self.lead_m else "N·m"
 
-    def text(self, value: float, per: str = "", digits: int = 3) -> str:
-        """A value in the capture's effort, alone or `per` "rad", "rad/s" or "rad/s²"."""
+    def effort_per(self, per: str = "") -> tuple[float, str]:
+        """What one unit of the capture's effort is shown as, alone or `per` "rad", "rad/s" or "rad/s²"."""
         (size, unit), (rad_size, distance) = self.effort, self.distance
         if per:
             size, unit = size / rad_size, f"{unit}{ {'rad': '', 'rad/s': '·s', 'rad/s²': '·s²'}[per] }/{distance}"
-        return f"{value * size:.{digits}g} { {'N·s²/m': 'kg', 'N·m·s²/rad': 'kg·m²'}.get(unit, unit) }"
+        return size, {"N·s²/m": "kg", "N·m·s²/rad": "kg·m²"}.get(unit, unit)
+
+    def text(self, value: float, per: str = "", digits: int = 3) -> str:
+        size, unit = self.effort_per(per)
+        return f"{value * size:.{digits}g} {unit}"
+
+    def pitch(self, order: float) -> str:
+        """Of a ripple with this many periods a turn."""
+        return f"every {1e3 * self.lead_m / order:.3g} mm" if self.lead_m else f"{order:.4g} a turn"
 
     def restate(self, sentence: str) -> str:
         """With its positions, speeds and accelerations in metres, if the log was linear."""

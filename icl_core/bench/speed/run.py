@@ -1,14 +1,11 @@
 """The whole speed benchmark."""
 
-import shutil
-import sys
-import sysconfig
 from collections.abc import Collection, Sequence
 from importlib.util import find_spec
 
 from icl_core.bench.speed import peers
 from icl_core.bench.speed.features import FEATURES, scaling
-from icl_core.bench.speed.stopwatch import Stopwatch
+from icl_core.bench.speed.stopwatch import Stopwatch, installed_command
 from icl_core.errors import InputError
 from icl_core.jobs import SILENT, Job
 
@@ -23,9 +20,7 @@ def bench_speed(
     job: Job = SILENT,
 ) -> dict[str, object]:
     """`parts` are "prediction", "simulation", "start" and "features". No `features` means all of them."""
-    icltune = shutil.which("icltune", path=sysconfig.get_path("scripts")) or shutil.which("icltune")
-    if icltune is None or getattr(sys, "frozen", False):
-        raise InputError("This benchmark needs icltune installed with pip, not the bundled application.")
+    icltune = installed_command()
     if "simulation" in parts and not find_spec("motulator"):
         raise InputError('The simulation is timed against motulator. Run: pip install "motulator>=0.5,<0.6"')
     watch = Stopwatch(cpu_time)

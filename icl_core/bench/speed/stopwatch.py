@@ -1,6 +1,9 @@
 """Time and peak memory of a call, or of a program."""
 
+import shutil
 import subprocess
+import sys
+import sysconfig
 import tempfile
 import time
 import tracemalloc
@@ -12,10 +15,17 @@ from typing import NamedTuple
 
 import psutil
 
-from icl_core.errors import IclError
+from icl_core.errors import IclError, InputError
 
 REPEAT_FOR_S = 0.25
 POLL_S = 0.005
+
+
+def installed_command() -> str:
+    icltune = shutil.which("icltune", path=sysconfig.get_path("scripts")) or shutil.which("icltune")
+    if icltune is None or getattr(sys, "frozen", False):
+        raise InputError("This benchmark needs icltune installed with pip, not the bundled application.")
+    return icltune
 
 
 class Cost(NamedTuple):

@@ -68,7 +68,7 @@ def find_layout(head: Sequence[Row]) -> Layout | None:
 
     def naming_power(index: int) -> tuple[int, bool, int]:
         cells = {cell for column, cell in enumerate(rows[index]) if column in columns - numbers[index] and cell}
-        return sum(not unit_alone(cell) for cell in cells), not comments[index], index
+        return sum(not unit_alone(cell[:MAX_LABEL]) for cell in cells), not comments[index], index
 
     least = min(2, len(numeric))  # a title fills one cell
     wide = [i for i in range(first) if sum(map(bool, rows[i])) >= least and len(numbers[i]) < sum(map(bool, rows[i]))]
