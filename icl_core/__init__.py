@@ -31,6 +31,7 @@ lazy from icl_core.workflow.learning.examples import (
 lazy from icl_core.workflow.learning.finetune import finetune
 lazy from icl_core.workflow.learning.refine import refine
 lazy from icl_core.workflow.learning.refine_imported import refine_from_run
+lazy from icl_core.workflow.load import export_impulses, predict_load
 lazy from icl_core.workflow.predict import identify, predict
 lazy from icl_core.workflow.saved_models import keep
 lazy from icl_core.workflow.session import Session, connect, connect_emulated, list_ports
@@ -76,6 +77,7 @@ __all__ = [
     "drive_settings",
     "export",
     "export_coefficients",
+    "export_impulses",
     "finetune",
     "frequency_response",
     "go_back",
@@ -91,6 +93,7 @@ __all__ = [
     "load_project",
     "load_table",
     "predict",
+    "predict_load",
     "predict_response",
     "refine",
     "refine_from_run",

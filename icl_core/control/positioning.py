@@ -57,10 +57,12 @@ def positioning(table: FeedforwardTable, run: Capture, window_rad: float) -> Pos
     return Positioning(*following, final_rad, max(overshoots), settling_time_s(time_s, stops, short_rad > window_rad))
 
 
-def moved_after_stop_rad(time_s: Array, target_rad_s: Array, position_rad: Array) -> float | None:
-    """From end to end, in the worst of the target's stops."""
-    spans = (float(np.ptp(position_rad[start : end + 1])) for start, end in _stops(time_s, target_rad_s))
-    return max(spans, default=None)
+def moved_after_stop_rad(time_s: Array, target_rad_s: Array, position_rad: Array, cycle_s: float) -> float | None:
+    """From end to end, in the worst stop. A pause of under one cycle of the load, as in a shaped move, is none."""
+    stops = [
+        (a, b) for a, b in _stops(time_s, target_rad_s) if time_s[b] - time_s[a] >= cycle_s or b == len(time_s) - 1
+    ]
+    return max((float(np.ptp(position_rad[start : end + 1])) for start, end in stops), default=None)
 
 
 def _stops(time_s: Array, target_rad_s: Array) -> list[tuple[int, int]]:

@@ -14,6 +14,7 @@ from icl_core.signals import Capture, FeedforwardTable, Notch, PiGains, Profile,
 VERSION = 1
 HEADING = "icltune?"  # starts the name of the CSV column that holds these facts
 VARIABLE = "icltune"  # holds them in the other formats
+LOAD_TARGET = "load_target_velocity_rad_s"  # the column of a table that tracks the load
 _NOTE = "note."
 # Stored among the notes, where a release that does not know them still opens the file.
 _GAINS = ("gains_position_per_s", "gains_notch_hz", "gains_notch_depth", "gains_notch_width")

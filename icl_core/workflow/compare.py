@@ -7,6 +7,7 @@ from icl_core.errors import InputError
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import FeedforwardTable, PiGains, Profile
 from icl_core.signals.methods import Run, label
+from icl_core.signals.profile import Track
 from icl_core.workflow.comparison import Comparison
 from icl_core.workflow.known import Identification
 from icl_core.workflow.player import Player
@@ -27,6 +28,7 @@ def compare(
     methods: Sequence[str] = DEFAULT_METHODS,
     *,
     repeats: int = 3,
+    track: Track = "motor",
     window_rad: float | None = None,
     gains: PiGains | None = None,
     tuned_gains: PiGains | None = None,
@@ -36,7 +38,8 @@ def compare(
 ) -> Comparison:
     """All methods share `gains` (by default those found) except "pi-tuned". `tables` adds ready-made methods.
 
-    The repeats are interleaved, so that a machine which warms up favours no method.
+    The repeats are interleaved, so that a machine which warms up favours no method. With `track="load"` the model
+    leads a resonant load, and the load's estimated error decides. `window_rad` is what a stop has to settle into.
     """
     ready = tables or {}
     if not 1 <= repeats <= MOST_REPEATS:
@@ -48,7 +51,8 @@ def compare(
     job.report("Predicting")
     move = profile.resampled(player.rate_hz)
     chosen = {
-        method: ready.get(method) or identification.table(move, "pi" if method == TUNED else method)
+        method: ready.get(method)
+        or identification.table(move, "pi" if method == TUNED else method, track=track, limits=player.limits)
         for method in (*methods, *ready)
     }
     if TUNED in chosen and tuned_gains is None:

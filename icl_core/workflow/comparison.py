@@ -100,7 +100,7 @@ class Comparison:
     @cached_property
     def _loads(self) -> dict[Run, LoadMotion]:
         known = self.identification
-        if known is None or known.learned.coupling is None:
+        if known is None or known.load_mode is None:
             return {}
         return {run: LoadMotion.of(known.learned, run.table.wanted, run.capture) for run in self.runs}
 
@@ -159,8 +159,7 @@ class Comparison:
 
     @property
     def display(self) -> Display:
-        known = self.identification
-        return Display.of(known.captures[0] if known else self.runs[0].capture)
+        return self.identification.display if self.identification else Display.of(self.runs[0].capture)
 
     @property
     def sentence(self) -> str:

@@ -4,17 +4,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from icl_core.drive.tmc9660.units import limits_from_notes
 from icl_core.errors import InputError
 from icl_core.identification.coverage import Coverage, Uncovered
 from icl_core.identification.physics import fit_physics
 from icl_core.identification.preparation import prepare
-from icl_core.signals import Capture, FeedforwardTable, Profile
+from icl_core.signals import Capture, FeedforwardTable, Limits, Profile
+from icl_core.signals.display import Display
 from icl_core.signals.mechanical import Mechanics
+from icl_core.signals.profile import Track
 from icl_core.workflow.preconditions import machine_of
+lazy from icl_core.control.load.mode import load_mode
+lazy from icl_core.control.load.shaper import Shaping
+lazy from icl_core.control.load.tracking import load_table
 lazy from icl_core.control.online.axis import filter_table
 lazy from icl_core.control.plant import LoopModel
 lazy from icl_core.identification.agreement import check_agreement
-lazy from icl_core.identification.machine import Machine
+lazy from icl_core.identification.machine import Coupling, Machine
 lazy from icl_core.identification.search import Found, search
 lazy from icl_core.identification.validation import Validation, validate
 lazy from icl_core.model.motor.direct import DirectPath
@@ -23,6 +29,9 @@ lazy from icl_core.model.motor.network import MotorModel, load_motor_model
 lazy from icl_core.model.motor.predictor import believed_machine
 
 METHODS = ("icl", "icl-direct", "physics", "pi", "filter")
+TRACKS = ("motor", "load")
+SPEED_ROOM, CURRENT_ROOM = 0.9, 0.85  # of the limits; the rest is the PI's
+UNSTATED_SPEED_ROOM = 1.25  # times the move's peak
 
 
 class Identification:
@@ -50,6 +59,11 @@ class Identification:
         return Mechanics.of(self.captures[0])
 
     @property
+    def display(self) -> Display:
+        """The units in which to show results, unless the user has chosen others."""
+        return Display.of(self.captures[0])
+
+    @property
     def current_limit_a(self) -> float | None:
         """The lowest that a capture states."""
         return min(filter(None, (capture.current_limit_a for capture in self.captures)), default=None)
@@ -65,6 +79,11 @@ class Identification:
     @cached_property
     def learned(self) -> Machine:
         return believed_machine(self.model, self.reading)
+
+    @property
+    def load_mode(self) -> Coupling | None:
+        """What load tracking, shaping and the load's estimate act on. None if the load moves with the motor."""
+        return load_mode(self.learned)
 
     @cached_property
     def loop(self) -> LoopModel:
@@ -86,16 +105,37 @@ class Identification:
         """Where the move leaves what the captures covered."""
         return self.coverage.uncovered(profile)
 
-    def table(self, profile: Profile, method: str = "icl") -> FeedforwardTable:
-        """One row per row of an even profile; an uneven one is filled in first. No limit is applied."""
+    def shaping(self, profile: Profile, kind: str | None = None) -> Shaping:
+        """The shaped move, with its shaper, the time that it adds and the ringing that it saves.
+
+        `kind` is one of `SHAPERS`; by default, the shortest that the doubt about the mode allows.
+        """
+        return Shaping.of(self.learned, profile, kind)
+
+    def shaped(self, profile: Profile, kind: str | None = None) -> Profile:
+        """A slightly longer move that does not excite the load. With no resonance, the move itself."""
+        return self.shaping(profile, kind).move
+
+    def table(
+        self, profile: Profile, method: str = "icl", *, track: Track = "motor", limits: Limits | None = None
+    ) -> FeedforwardTable:
+        """One row per row of an even profile; an uneven one is filled in first. No current is clipped.
+
+        With `track="load"`, the model and its filter give the motor's setpoint at which a resonant load follows the
+        move. The model rounds corners to stay within `limits`: by default the capture's, or else what it reached.
+        """
+        if track not in TRACKS:
+            raise InputError(f"There is no {track!r} to track. Choose one of {', '.join(TRACKS)}.")
         profile, model_hash = profile.evenly(), None
         match method:
+            case "icl" if track == "load":
+                table, model_hash = load_table(self.learned, profile, *self._room(profile, limits)), self.model_hash
             case "icl":
                 table, model_hash = self.learned.table(profile), self.model_hash
             case "icl-direct":
                 table, model_hash = self._direct.table(profile), self.model_hash
             case "filter":
-                table, model_hash = filter_table(self, profile), self.model_hash
+                table, model_hash = filter_table(self, profile, track), self.model_hash
             case "physics":
                 table = self.physics.table(profile)
             case "pi":
@@ -104,3 +144,13 @@ class Identification:
                 raise InputError(f"There is no method called {method!r}. Choose one of {', '.join(METHODS)}.")
         capture = self.captures[0]
         return replace(table, effort_unit=capture.effort_unit, model_hash=model_hash, notes=machine_of(capture))
+
+    def _room(self, profile: Profile, limits: Limits | None) -> tuple[float, float]:
+        """The speed and the current that leading the load may take."""
+        if limits := limits or limits_from_notes(self.captures[0].notes):
+            return SPEED_ROOM * limits.max_speed_rad_s, CURRENT_ROOM * limits.max_current_a
+        speed_rad_s = max(self.coverage.speed_rad_s, UNSTATED_SPEED_ROOM * float(abs(profile.velocity_rad_s).max()))
+        if limit_a := self.current_limit_a:
+            return speed_rad_s, CURRENT_ROOM * limit_a
+        efforts = [capture.iq_a for capture in self.captures] + [self.learned.table(profile).iq_a]
+        return speed_rad_s, max(float(abs(effort).max()) for effort in efforts)

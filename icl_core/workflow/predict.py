@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from icl_core.jobs import Job
 from icl_core.signals import Capture, FeedforwardTable, Profile
+from icl_core.signals.profile import Track
 from icl_core.workflow.known import Identification
 lazy from icl_core.library.models import resolve_model
 lazy from icl_core.model.motor.network import MotorModel
@@ -26,10 +27,18 @@ def identify(capture: Capture | Sequence[Capture], model: ModelSource = None, *,
 
 
 def predict(
-    capture: Capture | Sequence[Capture], profile: Profile, method: str = "icl", *, model: ModelSource = None
+    capture: Capture | Sequence[Capture],
+    profile: Profile,
+    method: str = "icl",
+    *,
+    model: ModelSource = None,
+    track: Track = "motor",
 ) -> FeedforwardTable:
-    """The feedforward table for a move. A pure function, indifferent to the scale of speed and of current."""
-    return identify(capture, model).table(profile, method)
+    """The feedforward table for a move. A pure function, indifferent to the scale of speed and of current.
+
+    With `track="load"` the load follows the move, and the table's velocity is the motor's setpoint for that.
+    """
+    return identify(capture, model).table(profile, method, track=track)
 
 
 def _open(source: MotorModel | str | os.PathLike[str], captures: Sequence[Capture], job: Job) -> MotorModel:

@@ -1,13 +1,18 @@
 """Verify: play what would be shipped, beside the table that it stands in for."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
 
+from icl_core.control.load.motion import LoadMotion
 from icl_core.control.metrics import measure
 from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.errors import InputError
 from icl_core.files.export.integer_table import IntegerTable, at_rate
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import Capture, FeedforwardTable, PiGains, Profile
+from icl_core.signals.display import Display
+from icl_core.signals.profile import Track
 from icl_core.workflow.exporting.export import RATE_TOLERANCE, recorded_scale
 from icl_core.workflow.known import Identification
 from icl_core.workflow.player import Player
@@ -22,40 +27,58 @@ class Verification:
     table: FeedforwardTable  # quantised, at the chosen rate
     run: Capture
     reference_run: Capture  # of the unrounded table, as fast as the link allows
+    identification: Identification | None = None  # with it, a table that tracks the load is judged by the load
+
+    names: ClassVar = ("quantised table", "original", "A higher rate would track better.")
 
     @property
+    def track(self) -> Track:
+        """Whose error is given."""
+        return self.table.track if self.identification and self.identification.load_mode else "motor"
+
+    def _rmse_rad_s(self, run: Capture) -> float:
+        if self.identification and self.track == "load":
+            return LoadMotion.of(self.identification.learned, self.table.wanted, run).rmse_rad_s
+        return measure(run).rmse_rad_s
+
+    @cached_property
     def rmse_rad_s(self) -> float:
-        return measure(self.run).rmse_rad_s
+        return self._rmse_rad_s(self.run)
 
-    @property
+    @cached_property
     def reference_rmse_rad_s(self) -> float:
-        return measure(self.reference_run).rmse_rad_s
+        return self._rmse_rad_s(self.reference_run)
 
     @property
     def sentence(self) -> str:
-        worse = self.rmse_rad_s > NOTICEABLE * self.reference_rmse_rad_s
+        return self.describe(Display.of(self.run))
+
+    def describe(self, display: Display) -> str:
+        (shipped, reference, advice), speed = self.names, display.speed
+        what, source = (" the load", f"estimated, {self.run.source}") if self.track == "load" else ("", self.run.source)
+        if not measure(self.run).moved:
+            advice = "But the motor hardly moved."
+        elif self.rmse_rad_s <= NOTICEABLE * self.reference_rmse_rad_s:
+            advice = "Little or nothing is lost."
         return (
-            f"At {1 / self.table.period_s:.4g} Hz the quantised table tracks with {self.rmse_rad_s:.3g} rad/s RMS, "
-            f"against {self.reference_rmse_rad_s:.3g} rad/s for the original ({self.run.source}). "
-            + ("A higher rate would track better." if worse else "Little or nothing is lost.")
+            f"At {1 / self.table.period_s:.4g} Hz the {shipped} tracks{what} with {speed.text(self.rmse_rad_s)} RMS, "
+            f"against {speed.text(self.reference_rmse_rad_s)} for the {reference} ({source}). {advice}"
         )
 
     def as_json(self) -> dict[str, object]:
         errors = {"quantised": self.rmse_rad_s, "original": self.reference_rmse_rad_s}
-        return {"source": self.run.source, "rate_hz": 1 / self.table.period_s, "rmse_rad_s": errors}
+        return {
+            "source": self.run.source,
+            "rate_hz": 1 / self.table.period_s,
+            "track": self.track,
+            "rmse_rad_s": errors,
+        }
 
 
 class FilterVerification(Verification):
     """`table` is what the filter gave, and the reference is the model's table."""
 
-    @property
-    def sentence(self) -> str:
-        worse = self.rmse_rad_s > NOTICEABLE * self.reference_rmse_rad_s
-        return (
-            f"At {1 / self.table.period_s:.4g} Hz the filter tracks with {self.rmse_rad_s:.3g} rad/s RMS, "
-            f"against {self.reference_rmse_rad_s:.3g} rad/s for the model's table ({self.run.source}). "
-            + ("At this rate, a table serves this move better." if worse else "Little or nothing is lost.")
-        )
+    names: ClassVar = ("filter", "model's table", "At this rate, a table serves this move better.")
 
     def as_json(self) -> dict[str, object]:
         return super().as_json() | {"rmse_rad_s": {"filter": self.rmse_rad_s, "icl": self.reference_rmse_rad_s}}
@@ -84,7 +107,9 @@ def verify(
     job.report("Running the original table", 0.0)
     reference_run = player.play(reference, gains=gains, name=table.method, job=job)
     job.report("Running the quantised table", 0.5)
-    return Verification(shipped, player.play(shipped, gains=gains, name="quantised", job=job), reference_run)
+    return Verification(
+        shipped, player.play(shipped, gains=gains, name="quantised", job=job), reference_run, identification
+    )
 
 
 def verify_filter(
@@ -93,6 +118,7 @@ def verify_filter(
     profile: Profile,
     rate_hz: float | None = None,
     *,
+    track: Track = "motor",
     gains: PiGains | None = None,
     job: Job = SILENT,
 ) -> FilterVerification:
@@ -100,15 +126,17 @@ def verify_filter(
     require_same_machine(identification.captures, player, job)
     _require_playable(player, rate_hz or player.rate_hz)
     job.report("Predicting")
-    reference = identification.table(profile.resampled(player.rate_hz))
-    shipped = identification.table(profile.resampled(rate_hz or player.rate_hz), "filter")
+    reference = identification.table(profile.resampled(player.rate_hz), track=track, limits=player.limits)
+    shipped = identification.table(profile.resampled(rate_hz or player.rate_hz), "filter", track=track)
     if limit_a := identification.current_limit_a:
         shipped = replace(shipped, iq_a=shipped.iq_a.clip(-limit_a, limit_a))
     try_gently(player, [reference, shipped], gains, job)
     job.report("Running the model's table", 0.0)
     reference_run = player.play(reference, gains=gains, name=reference.method, job=job)
     job.report("Running the filter", 0.5)
-    return FilterVerification(shipped, player.play(shipped, gains=gains, name=shipped.method, job=job), reference_run)
+    return FilterVerification(
+        shipped, player.play(shipped, gains=gains, name=shipped.method, job=job), reference_run, identification
+    )
 
 
 def _require_playable(player: Player, rate_hz: float) -> None:

@@ -36,6 +36,7 @@ class Machine:
     gear_loss: float  # friction as a share of the torque that passes through
     sensors: Sensors
     gains: PiGains
+    detuning: float = 1.0  # a factor on its modes' frequencies, as after wear
 
     @property
     def speed_rad_s(self) -> float:

@@ -41,6 +41,8 @@ class Plant:
             )
         )
         model.dof_damping[0] += machine.viscous_nm_s_rad * self._ratio**2
+        for restoring in (model.tendon_stiffness, model.jnt_stiffness, model.opt.gravity):
+            restoring *= machine.detuning**2
         self._own_friction = float(model.dof_frictionloss[0])
         self._data = data = mujoco.MjData(model)
         data.qpos[:] = mechanism.pose(self._home + start_rad / self._ratio)

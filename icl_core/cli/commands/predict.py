@@ -15,7 +15,9 @@ from icl_core.cli.file_options import (
     target_import_options,
 )
 from icl_core.cli.limit_override import beyond_limits_option, naming_the_flag
+from icl_core.cli.load_options import shaped_option, track_option
 from icl_core.cli.output import json_option, print_json
+from icl_core.errors import InputError
 from icl_core.jobs import Job
 lazy from icl_core.files.export.save import check_output
 lazy from icl_core.files.options import ImportOptions
@@ -25,8 +27,10 @@ lazy from icl_core.identification.grade import grade
 lazy from icl_core.identification.physics import TERMS, term_rows
 lazy from icl_core.library.models import resolve_model
 lazy from icl_core.signals import FeedforwardTable
+lazy from icl_core.signals.profile import Track
 lazy from icl_core.workflow.exporting.export import FORMATS, export, move_for
 lazy from icl_core.workflow.known import Identification
+lazy from icl_core.workflow.load import IMPULSE_FORMATS, export_impulses, load_summary, predict_load
 lazy from icl_core.workflow.predict import identify
 lazy from icl_core.workflow.warnings import doubts
 
@@ -41,6 +45,12 @@ lazy from icl_core.workflow.warnings import doubts
     default="icl",
     help="The model (default), the paper's network alone, or a fit of inertia and friction.",
 )
+@track_option
+@shaped_option
+@click.option(
+    "--shaper", type=click.Choice(["zv", "jerk", "zvd", "zvdd"]), help="Shape with this one, and not the best."
+)
+@click.option("--impulses", type=FILE, help="Shape the move, and write the shaper's impulses too: .csv or .json.")
 @model_option
 @rate_option
 @beyond_limits_option
@@ -54,6 +64,10 @@ def command(
     target: Path,
     out: Path,
     method: str,
+    track: Track,
+    shaped: bool,
+    shaper: str | None,
+    impulses: Path | None,
     model: str | None,
     rate_hz: float | None,
     beyond_limits: bool,
@@ -73,13 +87,26 @@ def command(
     weights = resolve_model(model)
     inputs = [*prompts, target, *filter(None, [weights])]
     check_output(out, inputs, FORMATS)
+    if impulses:
+        check_output(impulses, inputs, IMPULSE_FORMATS)
+        if impulses.resolve() == out.resolve():
+            raise InputError("--impulses and --out name the same file. Choose another name.")
+    if track == "load" and method != "icl":
+        raise InputError(f"Only the model knows the load's motion, so --track load does not go with --method {method}.")
     captures = [load_capture(prompt, options) for prompt in prompts]
     same_log = target in prompts and target_options == ImportOptions(**vars(options.axis))
     move = load_target(target, options if same_log else target_options, captures)
     with naming(", ".join(map(str, prompts))):
         known = identify(captures, weights, job=Job(on_notice=warn))
-    table = known.table(move_for(out, move, rate_hz), method)
+    move = move_for(out, move, rate_hz)
+    shaping = known.shaping(move, shaper) if shaped or shaper or impulses else None
+    table = known.table(shaping.move if shaping else move, method, track=track)
     lines, result = _summary(known, table)
+    if shaping:
+        lines.append(shaping.describe(known.display))
+        result["shaping"] = shaping.as_json()
+        if impulses:
+            export_impulses(impulses, shaping)
     doubted = [known.mechanics.restate(doubt) for doubt in doubts(known, table)]
     notices = export(
         out,
@@ -108,6 +135,7 @@ def _summary(known: Identification, table: FeedforwardTable) -> tuple[list[str],
     levels = [grade(capture).level for capture in known.captures]
     result: dict[str, object] = {
         "method": table.method,
+        "track": table.track,
         "model_hash": table.model_hash,
         "rows": len(table),
         "rate_hz": 1 / table.period_s,
@@ -128,6 +156,9 @@ def _summary(known: Identification, table: FeedforwardTable) -> tuple[list[str],
         learned, validation = known.learned, known.validation
         rows += learned.rows(known.mechanics)
         advice = [validation.sentence + " Run again with --method physics." * (validation.recommended == "physics")]
+        if load := predict_load(known, table):
+            advice.append(load_summary(known, table) or "")
+            result["load"] = {"rmse_rad_s": load.rmse_rad_s, "ringing_rad": load.ringing_rad}
         coupling = learned.coupling and learned.coupling._asdict()
         result["learned"] = {term: getattr(learned, term) for term in TERMS} | {"coupling": coupling}
         errors = {name: value for name, value in asdict(validation).items() if name.endswith("_rmse_a")}

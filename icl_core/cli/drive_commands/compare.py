@@ -7,10 +7,12 @@ import click
 from icl_core.cli import machine
 from icl_core.cli.drive_options import DriveOptions, drive_options
 from icl_core.cli.file_options import FILE, import_options, model_option, target_import_options
+from icl_core.cli.load_options import shaped_move, shaped_option, track_option
 from icl_core.cli.output import json_option, print_json, terminal_job
 from icl_core.cli.scores import print_comparison
 lazy from icl_core.files.options import ImportOptions
 lazy from icl_core.signals.display import lead_of
+lazy from icl_core.signals.profile import Track
 lazy from icl_core.signals.units import Axis, parse
 lazy from icl_core.workflow.compare import DEFAULT_METHODS, compare
 lazy from icl_core.workflow.default_moves import covered_move
@@ -25,6 +27,8 @@ RUNS = click.IntRange(1, 100)
 @click.command()
 @machine.prompt_option
 @machine.target_option
+@track_option
+@shaped_option
 @click.option("--method", "methods", type=click.Choice(METHODS), multiple=True, help="Default: pi, physics and icl.")
 @click.option("--repeats", type=RUNS, default=3, show_default=True, help="Runs of each method, interleaved.")
 @click.option("--refine", "runs", type=RUNS, metavar="N", help="Add the model's table after up to N refinement runs.")
@@ -39,6 +43,8 @@ RUNS = click.IntRange(1, 100)
 def command(
     prompts: tuple[Path, ...],
     target: Path | None,
+    track: Track,
+    shaped: bool,
     methods: tuple[str, ...],
     repeats: int,
     runs: int | None,
@@ -64,8 +70,9 @@ def command(
         lead_m = player.limits.lead_m or drive.lead or lead_of(known.captures[0])
         window_rad = None if window is None else parse(window, "position", Axis(lead_m))
         move = move or covered_move(known.captures, player.limits)
+        move = shaped_move(known, move, job) if shaped else move
         gains = machine.tuned_gains(player, known, job) if tuned else None
-        tables = {"refined": refine(player, known, move, runs, gains=gains, job=job).table} if runs else {}
+        tables = {"refined": refine(player, known, move, runs, track=track, gains=gains, job=job).table} if runs else {}
         chosen = methods or DEFAULT_METHODS
         comparison = compare(
             player,
@@ -73,6 +80,7 @@ def command(
             move,
             chosen,
             repeats=repeats,
+            track=track,
             window_rad=window_rad,
             gains=gains,
             tuned_gains=gains,

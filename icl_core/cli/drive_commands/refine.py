@@ -17,15 +17,17 @@ from icl_core.cli.file_options import (
     parse_gains,
     target_import_options,
 )
+from icl_core.cli.load_options import shaped_move, shaped_option, track_option
 from icl_core.cli.output import json_option, print_json, print_table, terminal_job
 from icl_core.errors import IclError, InputError
 from icl_core.jobs import Job
-lazy from icl_core.control.metrics import measure
+lazy from icl_core.control.metrics import badness
 lazy from icl_core.files.export.save import check_output, save_table
 lazy from icl_core.files.options import ImportOptions
 lazy from icl_core.library.models import resolve_model
 lazy from icl_core.signals import PiGains
 lazy from icl_core.signals.methods import Run
+lazy from icl_core.signals.profile import Track
 lazy from icl_core.workflow.default_moves import covered_move
 lazy from icl_core.workflow.exporting.export import FORMATS, check_export, export
 lazy from icl_core.workflow.learning.examples import EXAMPLES, Example, save_example
@@ -39,6 +41,8 @@ lazy from icl_core.workflow.results import run_saver
 @click.command()
 @machine.prompt_option
 @machine.target_option
+@track_option
+@shaped_option
 @click.option("--runs", type=click.IntRange(1, 100), default=6, show_default=True, help="At most, after the first.")
 @machine.tuned_option
 @model_option
@@ -54,6 +58,8 @@ lazy from icl_core.workflow.results import run_saver
 def command(
     prompts: tuple[Path, ...],
     target: Path | None,
+    track: Track,
+    shaped: bool,
     runs: int,
     tuned: bool,
     model: str | None,
@@ -75,13 +81,23 @@ def command(
     inputs = [*prompts, *filter(None, [target, table, log])]
     check_output(out, inputs, FORMATS)
     if table or log:
-        if not (table and log and prompts) or drive.given or target or tuned or save_runs or example:
+        if (
+            not (table and log and prompts)
+            or drive.given
+            or target
+            or tuned
+            or shaped
+            or track == "load"
+            or save_runs
+            or example
+        ):
             raise InputError("To learn from a log, give --prompt, --table and --run, and no drive or move.")
         _from_log(prompts, table, log, parse_gains(drive.gains), model, out, as_json, options)
         return
     if example:
         EXAMPLES.new_path(example)
-    captures, move = machine.load_prompts(prompts, options), machine.load_move(target, target_options)
+    captures = machine.load_prompts(prompts, options)
+    move = machine.load_move(target, target_options, captures)
     if drive.given or not captures:
         check_export(out, move, captures, drive.limits())
     save, played = run_saver(save_runs), list["Run"]()
@@ -94,9 +110,10 @@ def command(
 
     with terminal_job() as job, machine.machine(drive, captures, model, job, simulate=False) as (player, known):
         move = move or covered_move(known.captures, player.limits)
+        move = shaped_move(known, move, job) if shaped else move
         gains = machine.tuned_gains(player, known, job) if tuned else None
         write = partial(export, identification=known, limits=player.limits, gains=gains, inputs=inputs)
-        start = known.table(move.resampled(player.rate_hz), "icl")
+        start = known.table(move.resampled(player.rate_hz), track=track, limits=player.limits)
         with TemporaryDirectory() as scratch:  # what the first table shows to be hopeless is refused now
             most_a = player.limits.max_current_a
             write(Path(scratch, out.name), replace(start, iq_a=start.iq_a.clip(-most_a, most_a)))
@@ -106,7 +123,7 @@ def command(
             notices = write(out, refinement.table)
         except IclError:
             if played:
-                best = min(played, key=lambda run: measure(run.capture).rmse_rad_s)
+                best = min(played, key=lambda run: badness(run.capture))
                 kept = rescue(out.with_suffix(".json"), "rescued", partial(save_table, table=best.table))
                 job.on_notice(f"The best table so far is in {kept}.")
             raise
@@ -120,8 +137,9 @@ def command(
         rmse_rad_s = {"icl": errors[0], "refined": errors[refinement.runs.index(refinement.best)]}
         print_json({"source": refinement.best.capture.source, "rmse_rad_s": rmse_rad_s, **refinement.as_json()})
     else:
-        print_table(["Run", "RMS error (rad/s)"], enumerate(errors))
-        click.echo(f"{refinement.sentence} Wrote {out}")
+        speed = known.display.speed
+        print_table(["Run", f"RMS error ({speed.name})"], enumerate(map(speed.number, errors)))
+        click.echo(f"{refinement.describe(known.display)} Wrote {out}")
 
 
 def _from_log(
@@ -144,4 +162,4 @@ def _from_log(
     if as_json:
         print_json({"out": str(out), "run_rmse_rad_s": step.rmse_rad_s, "notices": notices})
     else:
-        click.echo(f"{known.mechanics.restate(step.sentence)} Wrote {click.format_filename(out)}.")
+        click.echo(f"{step.describe(known.display)} Wrote {click.format_filename(out)}.")

@@ -24,6 +24,7 @@ class LoadMotion:
     target_rad_s: Array
     velocity_rad_s: Array
     position_error_rad: Array  # target less load, from the start
+    ringing_rad: float | None  # how far the load still moves once the target has stopped; None if it never does
 
     @classmethod
     def of(cls, machine: Machine, wanted: Profile, run: Capture) -> LoadMotion:
@@ -31,7 +32,9 @@ class LoadMotion:
         time_s, target = run.time_s, np.interp(run.time_s, wanted.time_s, wanted.velocity_rad_s)
         twist_rad, twist_rad_s = _twist(machine, time_s, run.velocity_rad_s, float(target[0]))
         behind_rad = integrate(time_s, target - run.velocity_rad_s) + twist_rad - twist_rad[0]
-        return cls(time_s, target, run.velocity_rad_s - twist_rad_s, behind_rad)
+        cycle_s = math.tau / math.exp(machine.parameters.log_antiresonance) / machine.prompt.band_hz
+        ringing_rad = moved_after_stop_rad(time_s, target, behind_rad, cycle_s)
+        return cls(time_s, target, run.velocity_rad_s - twist_rad_s, behind_rad, ringing_rad)
 
     @property
     def error_rad_s(self) -> Array:
@@ -40,11 +43,6 @@ class LoadMotion:
     @property
     def rmse_rad_s(self) -> float:
         return rms(self.error_rad_s)
-
-    @property
-    def ringing_rad(self) -> float | None:
-        """How far the load still moves once the target has stopped. None if it never does."""
-        return moved_after_stop_rad(self.time_s, self.target_rad_s, self.position_error_rad)
 
 
 def _twist(machine: Machine, time_s: Array, speed_rad_s: Array, first_rad_s: float) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """The header's filter, in Python."""
 
 import math
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ from icl_core.errors import InputError
 from icl_core.identification.machine import Machine
 from icl_core.signals import Array, FeedforwardTable, Profile
 from icl_core.signals.arrays import integrate
+from icl_core.signals.profile import Track
 
 METHOD = "filter"
 SLOWEST_HZ = 100.0  # a table of slower rows is the mean of several steps
@@ -90,8 +92,20 @@ def planned(move: Profile, time_s: Array, period_s: float) -> Array:
     return np.column_stack([position, speed, (later - earlier) / period_s])
 
 
-def filter_table(identification: Identified, move: Profile) -> FeedforwardTable:
+def _load_setpoint(identification: Identified, move: Profile) -> Profile:
+    axis, speeds, twists = AxisFilter(identification, move.period_s), [], []
+    for _, speed_rad_s, acceleration_rad_s2 in planned(move, move.time_s, move.period_s).tolist():
+        speeds.append(axis.load_setpoint(speed_rad_s, acceleration_rad_s2))
+        twists.append(axis.tracker.twist_rad)
+    stated_rad = None if move.stated_position_rad is None else move.stated_position_rad + twists
+    return Profile(move.time_s, np.array(speeds), stated_position_rad=stated_rad)
+
+
+def filter_table(identification: Identified, move: Profile, track: Track = "motor") -> FeedforwardTable:
     """What the filter gives along an even move, with one step for each row. As in any table, no limit is applied."""
+    if track == "load" and identification.learned.coupling:
+        table = filter_table(identification, _load_setpoint(identification, move))
+        return replace(table, load_target_rad_s=move.velocity_rad_s)
     steps = max(math.ceil(move.period_s * SLOWEST_HZ - 1e-6), 1)
     axis = AxisFilter(identification, move.period_s / steps, current_limit_a=math.inf)
     before = math.ceil(max(axis.lead_s, 0.0) / axis.period_s) + 1  # firmware already runs when the move comes in sight

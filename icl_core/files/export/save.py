@@ -10,13 +10,13 @@ lazy import polars as pl
 lazy from scipy.io import savemat
 
 from icl_core.errors import InputError
-from icl_core.files.about import VARIABLE, About
+from icl_core.files.about import LOAD_TARGET, VARIABLE, About
 from icl_core.files.reading import PathLike
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
 from icl_core.storage import replacing
 
 DATA_SUFFIXES = (".csv", ".json", ".mat", ".npz")
-NOT_IN_CSV = ("iq_std_a", "load_target_rad_s")
+NOT_IN_CSV = ("iq_std_a", LOAD_TARGET)
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = (), suffixes: Collection[str] = DATA_SUFFIXES) -> str:
@@ -58,8 +58,9 @@ def columns_of(signal: Capture | Profile) -> dict[str, Array]:
 def _save(path: PathLike, signal: Capture | Profile, inputs: Iterable[PathLike]) -> None:
     suffix = check_output(path, inputs)
     about, columns = About.of(signal), columns_of(signal)
-    if "stated_position_rad" in columns:
-        columns["position_rad"] = columns.pop("stated_position_rad")
+    for field, heading in (("load_target_rad_s", LOAD_TARGET), ("stated_position_rad", "position_rad")):
+        if field in columns:
+            columns[heading] = columns.pop(field)
     if about.effort_unit != "A":  # under our name for amperes it could be played as amperes
         effort = f"effort [{about.effort_unit}]" if suffix == ".csv" else "effort"
         columns = {{"iq_a": effort}.get(name, name): values for name, values in columns.items() if name != "iq_std_a"}

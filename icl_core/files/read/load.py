@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from icl_core.errors import CaptureError, InputError
-from icl_core.files.about import About
+from icl_core.files.about import LOAD_TARGET, About
 from icl_core.files.options import ImportNotice, ImportOptions, Notify, Question, Unsettled
 from icl_core.files.read.alignment import AlignedSignals
 from icl_core.files.read.column_roles import Kind, candidates, settle
@@ -81,7 +81,7 @@ def table_from(log: Log, options: ImportOptions, notify: Notify) -> FeedforwardT
             signals.velocity_rad_s,
             signals.iq_a,
             iq_std_a=signals.optional("spread", "current", "iq_std_a"),
-            load_target_rad_s=_own_column(log, signals, "target", "speed", "load_target_rad_s"),
+            load_target_rad_s=_own_column(log, signals, "target", "speed", LOAD_TARGET),
             stated_position_rad=_stated_position_rad(log, signals),
             **_keywords(log, signals, FeedforwardTable),
         )

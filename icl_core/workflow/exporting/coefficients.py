@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -92,10 +91,17 @@ def coefficients(identification: Identification, gains: PiGains | None = None) -
         "friction": {"speed_rad_s": learned.speed_rad_s.tolist(), "friction_a": learned.friction_a.tolist()},
         "coupling": learned.coupling and learned.coupling._asdict(),
         "physics": {term: getattr(physics, term) for term in terms},
-        "pi": gains and {term: value for term, value in asdict(gains).items() if value is not None},
+        "pi": gains and _flat(gains),
         "chip": chip,
         "current_limit_a": identification.current_limit_a,
         "measured_speed_rad_s": [identification.coverage.lowest_rad_s, identification.coverage.highest_rad_s],
         "linear_lead_m": identification.mechanics.lead_m,
         "warnings": model_doubts(identification),
+    }
+
+
+def _flat(gains: PiGains) -> dict[str, float]:
+    notch = {f"notch_{name}": value for name, value in vars(gains.notch).items()} if gains.notch else {}
+    return {
+        name: float(value) for name, value in (vars(gains) | notch).items() if name != "notch" and value is not None
     }

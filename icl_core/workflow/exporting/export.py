@@ -177,6 +177,8 @@ def lead_notices(identification: Identification | None) -> list[str]:
 
 def _table_notices(table: FeedforwardTable) -> list[str]:
     notices = [f"The table has one row for each of the move's. {STAIRCASE}"] if is_staircase(table) else []
+    if table.track == "load":
+        notices.append("The table's velocity is the motor's setpoint, at which the load follows the move.")
     if table.effort_unit != "A":
         notices.append(f"The table's effort is in {table.effort_unit}, as in the capture, so icltune cannot play it.")
     return notices

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from icl_core.control.metrics import measure
+from icl_core.control.metrics import badness, measure
 from icl_core.control.refinement import Learner, as_played, is_better
 from icl_core.errors import InputError
 from icl_core.jobs import SILENT, Job
 from icl_core.signals import FeedforwardTable, PiGains, Profile
+from icl_core.signals.display import Display
 from icl_core.signals.methods import Run
+from icl_core.signals.profile import Track
 from icl_core.signals.spectrum import Spectra
 from icl_core.workflow.known import Identification
 from icl_core.workflow.player import Player
@@ -36,11 +38,20 @@ class Refinement:
 
     @property
     def sentence(self) -> str:
-        errors, best = self.rmse_rad_s, self.runs.index(self.best)
+        return self.describe(Display.of(self.best.capture))
+
+    def describe(self, display: Display) -> str:
+        errors, best, speed = self.rmse_rad_s, self.runs.index(self.best), display.speed
+        if not measure(self.best.capture).moved:
+            return "The motor hardly moved in any run. Raise the gains or the speed."
         if best == 0:
-            return f"No run clearly beat the starting table ({errors[0]:.3g} rad/s RMS), so it is kept."
+            return f"No run clearly beat the starting table ({speed.text(errors[0])} RMS), so it is kept."
+        change = f"from {speed.number(errors[0])} to {speed.text(errors[best])}"
+        which = (
+            "RMS error" if self.table.track == "motor" else "motor's RMS error from the setpoint that leads the load"
+        )
         return (
-            f"The RMS error fell from {errors[0]:.3g} to {errors[best]:.3g} rad/s ({self.best.capture.source}). "
+            f"The {which} {'fell' if errors[best] < errors[0] else 'went'} {change} ({self.best.capture.source}). "
             f"The table of run {best} of {len(errors) - 1} is kept."
         )
 
@@ -54,17 +65,21 @@ def refine(
     profile: Profile,
     runs: int = 6,
     *,
+    track: Track = "motor",
     start: FeedforwardTable | None = None,
     gains: PiGains | None = None,
     on_run: Callable[[Run], None] = lambda _: None,
     job: Job = SILENT,
 ) -> Refinement:
-    """Play `start` (by default the model's table), then up to `runs` learned tables, and keep the best."""
+    """Play `start` (by default the model's table), then up to `runs` learned tables, and keep the best.
+
+    With `track="load"` the motor learns to follow the setpoint that leads the load.
+    """
     if not 1 <= runs <= MOST_RUNS:
         raise InputError(f"The number of refinement runs must be from 1 to {MOST_RUNS}, not {runs}.")
     require_same_machine(identification.captures, player, job)
     job.report("Predicting")
-    table = start or identification.table(profile.resampled(player.rate_hz), "icl")
+    table = start or identification.table(profile.resampled(player.rate_hz), track=track, limits=player.limits)
     try_gently(player, [table], gains, job)
     played: list[Run] = []
     errors: list[float] = []
@@ -85,7 +100,9 @@ def refine(
     learner = Learner(identification.table, gains or player.gains, top_hz, limit_a, first.table, first.capture)
     while len(played) <= runs and len(errors) - errors.index(min(errors)) <= FAILURES_TO_STOP:
         learner.observe(play(learner.propose()).capture)
-    best = played[errors.index(min(errors))]
+    best = min(played, key=lambda run: badness(run.capture))
+    if measure(best.capture).moved and not measure(first.capture).moved:
+        return Refinement(tuple(played), best)
     # Sticking and backlash make runs of one table differ, so a narrow win needs a second run that agrees.
     agreed = min(errors) < CLEAR_WIN * errors[0] or sum(error < errors[0] for error in errors) > 1
     return Refinement(tuple(played), best if agreed and is_better(best.capture, first.capture) else first)

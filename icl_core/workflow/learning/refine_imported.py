@@ -11,6 +11,7 @@ from icl_core.control.refinement import Learner
 from icl_core.errors import InputError
 from icl_core.signals import Array, Capture, FeedforwardTable, PiGains
 from icl_core.signals.arrays import rms
+from icl_core.signals.display import Display
 from icl_core.signals.spectrum import Spectra
 from icl_core.workflow.exporting.export import found_gains
 from icl_core.workflow.known import Identification
@@ -35,9 +36,12 @@ class NextTable:
 
     @property
     def sentence(self) -> str:
+        return self.describe(Display())
+
+    def describe(self, display: Display) -> str:
         return (
-            f"That run's error was {self.rmse_rad_s:.3g} rad/s RMS. The next table is untried: play it under the same "
-            "gains, and go back to the one before if the error rises."
+            f"That run's error was {display.speed.text(self.rmse_rad_s)} RMS. The next table is untried: play it "
+            "under the same gains, and go back to the one before if the error rises."
         )
 
 

@@ -1,0 +1,1 @@
+"""`icltune bench load`: how the load itself moves, by its true state."""
