@@ -21,7 +21,7 @@ from icl_core.signals import Capture
 from icl_core.sim.family import benchmark_case
 from icl_core.sim.rig import Rig
 from icl_core.sim.rigs import slide
-from icl_core.workflow.datasheet import datasheet
+from icl_core.workflow.datasheet.sheet import datasheet
 from icl_core.workflow.session import connect_emulated
 
 FLEET = 20

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from icl_core.signals.capture import Capture
@@ -13,7 +14,7 @@ _TORQUES_NM = {"nm": 1.0, "mnm": 1e-3, "nmm": 1e-3, "ncm": 1e-2, "knm": 1e3, "oz
 _TORQUES_NM |= {"lbin": 0.11298483, "lbfin": 0.11298483, "lbft": 1.3558179, "lbfft": 1.3558179}
 _FORCES_N = {"n": 1.0, "kn": 1e3}
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[+-]\d+)?"
-_ANGLES = re.compile(rf"(?<![\w.,])((?:{_NUMBER} (?:to|and|against) )?{_NUMBER}) rad\b")
+_ANGLES = re.compile(rf"(?<![\w.,])((?:{_NUMBER} (?:to|and|against) )?{_NUMBER}) (rad(?:/s[²³]?)?)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,24 @@ class Mechanics:
     def restate(self, sentence: str) -> str:
         """With its positions, speeds and accelerations in metres, if the log was linear."""
         size, unit = self.distance
+        units = {f"rad{per}": (size, f" {unit}{per}") for per in ("", "/s", "/s²", "/s³")}
+        return restated(sentence, units) if self.lead_m else sentence
 
-        def scaled(found: re.Match[str]) -> str:
-            return re.sub(_NUMBER, lambda number: f"{float(number[0]) * size:.3g}", found[1]) + f" {unit}"
 
-        return _ANGLES.sub(scaled, sentence) if self.lead_m else sentence
+def restated(sentence: str, units: Mapping[str, tuple[float, str]]) -> str:
+    """`units` gives, for "rad", "rad/s" and so on, the factor on a number and the text that then follows it."""
+
+    def scaled(found: re.Match[str]) -> str:
+        if found[2] not in units:
+            return found[0]
+        size, suffix = units[found[2]]
+        return re.sub(_NUMBER, lambda number: three_digits(float(number[0]) * size), found[1]) + suffix
+
+    return _ANGLES.sub(scaled, sentence)
+
+
+def three_digits(value: float) -> str:
+    return f"{float(f'{value:.3g}'):g}"  # 1230, not 1.23e+03
 
 
 def _positive(note: object) -> float | None:

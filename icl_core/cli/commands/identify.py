@@ -15,12 +15,13 @@ from icl_core.errors import InputError
 lazy from icl_core.files.options import ImportOptions
 lazy from icl_core.files.read.load import load_capture
 lazy from icl_core.files.reading import naming
-lazy from icl_core.identification.datasheet.changes import TOLERANCE, Verdict
+lazy from icl_core.identification.datasheet import TOLERANCE
+lazy from icl_core.identification.datasheet.changes import Verdict
 lazy from icl_core.identification.datasheet.replay import Replay
 lazy from icl_core.identification.grade import grade
 lazy from icl_core.library.models import resolve_model
-lazy from icl_core.workflow.datasheet import NOTHING_NEXT, PARAMETER_COLUMNS, RIPPLE_COLUMNS, Datasheet
-lazy from icl_core.workflow.fleet import datasheets
+lazy from icl_core.workflow.datasheet.fleet import datasheets
+lazy from icl_core.workflow.datasheet.sheet import NOTHING_NEXT, PARAMETER_COLUMNS, RIPPLE_COLUMNS, Datasheet
 lazy from icl_core.workflow.known import Identification
 lazy from icl_core.workflow.predict import identify
 

@@ -9,7 +9,6 @@ from icl_core.identification.datasheet.estimates import DEVIATIONS, Estimate, Ri
 from icl_core.identification.machine import Machine
 from icl_core.signals.mechanical import Mechanics
 
-TOLERANCE = 0.05
 NOISES = 3.0  # deviations; two would mark a healthy unit now and then, as each has several parameters
 LIKE_SPEED, LIKE_BAND = 1.25, 1.5  # ratios within which two sweeps share their systematic errors
 SAME_ORDER = 0.01
@@ -74,7 +73,11 @@ def verdict(unit: Described, golden: Described, tolerance: float) -> Verdict:
             # An offset holds the asymmetry of friction, and so changes with it.
             size = max(abs(old.value), golden.estimates["coulomb"].value * (key == "offset"))
             if _differs(new, old, tolerance * size, alike and key in _REPEATABLE):
-                changes.append(_change(key, _noun(key, unit.units), new, old, unit.units))
+                noun = _noun(key, unit.units)
+                if key == "stiffness":  # the evidence, as the two fitted stiffnesses are rougher than their ratio
+                    now, then = (each.estimates["antiresonance"].value_text(each.units) for each in (unit, golden))
+                    noun += f" (antiresonance {now}, not {then})"
+                changes.append(_change(key, noun, new, old, unit.units))
     changes += [*_new_or_gone(unit, golden), *_ripple_changes(unit, golden, tolerance, alike)]
     unsettled = (
         _noun(key, unit.units)

@@ -13,7 +13,7 @@ import numpy as np
 from icl_core.identification.datasheet.uncertainty import Uncertainty
 from icl_core.identification.machine import NOTABLE_SPRING, Machine, Ripple
 from icl_core.signals import Array
-from icl_core.signals.mechanical import Mechanics
+from icl_core.signals.mechanical import Mechanics, three_digits
 
 DEVIATIONS = 2.0
 SETTLED_RATIO = 3.0  # of an interval's ends
@@ -93,14 +93,15 @@ class Estimate:
 
     def value_text(self, units: Mechanics) -> str:
         value, low, high, unit = self.shown(units)
-        text = "0" if abs(value) < 1e-3 * (high - low) else _figure(value)
+        text = "0" if abs(value) < 1e-3 * (high - low) else three_digits(value)
         return text + (unit if unit in ("", "°") else f" {unit}")
 
     def interval_text(self, units: Mechanics) -> str:
         """Its ends are rounded outwards."""
         _, low, high, _ = self.shown(units)
-        step = 10.0 ** math.floor(math.log10((high - low) / 4))
-        ends = f"{math.floor(low / step) * step:.6g} to {math.ceil(high / step) * step:.6g}"
+        power = math.floor(math.log10((high - low) / 4))
+        step, form = 10.0**power, f".{max(-power, 0)}f" if power > -7 else ".4g"
+        ends = f"{math.floor(low / step) * step:{form}} to {math.ceil(high / step) * step:{form}}"
         return ends if self.settled else f"not settled: {ends}"
 
     def margin_text(self, units: Mechanics) -> str:
@@ -117,10 +118,6 @@ class Estimate:
 class RippleEstimate(NamedTuple):
     ripple: Ripple
     amplitude: Estimate
-
-
-def _figure(value: float) -> str:
-    return f"{float(f'{value:.3g}'):g}"  # 1230, not 1.23e+03
 
 
 def figures(machine: Machine) -> dict[str, float]:

@@ -98,6 +98,8 @@ def replay(machine: Machine, physics: PhysicsFit, log: Capture, *, own: bool = F
 
     smooth = below(reported, 2 * cutoff_hz)
     speed = CubicSpline(rows_s, smooth)(edges_s)
+    still_rad_s = float(np.clip(STILL_NOISES * noise_level(reported), *np.multiply(STILL_SPEEDS, np.abs(smooth).max())))
+    physics = replace(physics, rest_rad_s=max(physics.rest_rad_s, still_rad_s))  # or noise would flip its friction
     physics_a = in_rows(physics.current_a((speed[1:] + speed[:-1]) / 2, np.diff(speed) / step_s), physics.delay_s)
 
     # A drive's filter smooths the speed as well as delaying it.
@@ -110,15 +112,16 @@ def replay(machine: Machine, physics: PhysicsFit, log: Capture, *, own: bool = F
 
     acting_s = (rows_s + machine.delay_s).clip(0, rows_s[-1])
     velocity_rad_s, measured_a = np.interp(acting_s, edges_s, speed), even(log.iq_a)
-    target = log.target_velocity_rad_s
+    target, moving = log.target_velocity_rad_s, np.abs(velocity_rad_s) > still_rad_s
+    sliding = moving & _logged(log, time_s, EDGE_CYCLES / cutoff_hz + abs(machine.delay_s))
     return Replay(
         time_s,
         velocity_rad_s,
         None if placed is None else placed(acting_s),
         *(below(effort, cutoff_hz) for effort in (measured_a, model_a, physics_a)),
-        _sliding(log, time_s, velocity_rad_s, cutoff_hz, machine.delay_s),
+        sliding if sliding.any() else moving,
         cutoff_hz,
-        replace(Capture(rows_s, reported, model_a), target_velocity_rad_s=None if target is None else even(target)),
+        Capture(rows_s, reported, model_a, None if target is None else even(target)),
     )
 
 
@@ -128,11 +131,8 @@ def _position_rad(machine: Machine, log: Capture, own: bool) -> Array | None:
     return integrate(log.time_s, log.velocity_rad_s) if own and machine.prompt.frame == "travel" else None
 
 
-def _sliding(log: Capture, time_s: Array, speed_rad_s: Array, cutoff_hz: float, delay_s: float) -> NDArray[np.bool_]:
+def _logged(log: Capture, time_s: Array, reach_s: float) -> NDArray[np.bool_]:
+    """Which rows are at least this far from the log's ends and gaps."""
     spacing_s = np.diff(log.time_s)[(np.searchsorted(log.time_s, time_s) - 1).clip(0, len(log) - 2)]
-    reach = min(math.ceil((EDGE_CYCLES / cutoff_hz + abs(delay_s)) / log.period_s), len(time_s) // 8)
-    logged = minimum_filter1d(spacing_s <= GAP_PERIODS * log.period_s, 2 * reach + 1, mode="constant")
-    size = np.abs(speed_rad_s)
-    still = np.clip(STILL_NOISES * noise_level(log.velocity_rad_s), *np.multiply(STILL_SPEEDS, size.max()))
-    sliding = logged & (size > still)
-    return np.asarray(sliding if sliding.any() else size > still)
+    reach = min(math.ceil(reach_s / log.period_s), len(time_s) // 8)
+    return np.asarray(minimum_filter1d(spacing_s <= GAP_PERIODS * log.period_s, 2 * reach + 1, mode="constant"))

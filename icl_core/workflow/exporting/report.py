@@ -4,20 +4,27 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from icl_core.control.metrics import Spread, score
 from icl_core.drive.tmc9660.setup import describe_gains
 from icl_core.drive.tmc9660.units import ChipScale, Notes
+from icl_core.errors import InputError
 from icl_core.files.export import plots
 from icl_core.files.export.report import Section, save_report
 from icl_core.files.reading import PathLike
 from icl_core.identification.grade import grade
-from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains
-from icl_core.signals.methods import label
+from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
+from icl_core.signals.arrays import rms
+from icl_core.signals.display import Display
+from icl_core.signals.mechanical import restated
+from icl_core.signals.methods import Run, label
 from icl_core.signals.units import RPM
+from icl_core.workflow.comparison import Comparison
+from icl_core.workflow.datasheet.charts import Charts
+from icl_core.workflow.datasheet.sheet import NOTHING_NEXT, PARAMETER_COLUMNS, RIPPLE_COLUMNS, Datasheet
 from icl_core.workflow.known import Identification
 from icl_core.workflow.warnings import doubts
 
-METRICS = ("Method", "Source", "Runs", "RMS error (rpm)", "Peak error (rpm)", "Settling (s)", "RMS current (A)")
+SAME_SETPOINT = 2e-3  # of its RMS
+POINTS = "Each point is measured effort, less the model's other terms."
 SIMULATED = "Simulated runs use a model of the machine, and are not measurements."
 
 
@@ -31,63 +38,110 @@ def write_report(
     name: str,
     notes: str,
     notices: Sequence[str],
+    *,
+    display: Display | None = None,
 ) -> None:
-    sections = [_tracking({method: each for method, each in runs.items() if each}), _table(table, identification)]
+    played = [Run(method, _played(table, capture), capture) for method, each in runs.items() for capture in each]
+    captures = [*(identification.captures if identification else ()), *(run.capture for run in played)]
+    lead_m = limits and limits.lead_m
+    usual = Display.for_axis(lead_m, None if lead_m else "rpm", table.effort_unit)
+    display = display or (plots.usual_display(captures[0]) if captures and not lead_m else usual)
+    sections = [*_tracking(played, identification, display), _table(table, identification, display)]
     if identification:
-        sections += _machine(identification)
-    if settings := _settings(identification.captures[0].notes if identification else {}, limits, gains):
+        sections += _machine(Charts(Datasheet(identification), display))
+    if settings := _settings(identification.captures[0].notes if identification else {}, limits, gains, display):
         sections.append(Section("Drive settings", rows=settings))
-    warnings = doubts(identification, table) if identification else []
-    save_report(path, name, notes, [*warnings, *notices], sections)
+    warnings = [*(doubts(identification, table) if identification else []), *notices]
+    save_report(path, name, notes, [_restated(warning, display) for warning in warnings], sections)
 
 
-def _tracking(runs: Mapping[str, Sequence[Capture]]) -> Section:
+def _restated(sentence: str, display: Display) -> str:
+    speed, distance = display.speed, display.distance
+    units = {"rad": (1 / distance.si, distance.suffix), "rad/s": (1 / speed.si, speed.suffix)}
+    acceleration = f"{speed.suffix}²" if speed.name.endswith("/s") else f"{speed.suffix}/s"
+    return restated(sentence, units | {"rad/s²": (1 / speed.si, acceleration)})
+
+
+def _played(table: FeedforwardTable, run: Capture) -> FeedforwardTable:
+    """This table if the run had its setpoint, as it knows what the load was to do. Otherwise the run's own move."""
+    if (target := run.target_velocity_rad_s) is None:
+        raise InputError("A run for the report needs its target velocity. Use those that `compare --out` saves.")
+    apart_rad_s = np.interp(run.time_s, table.time_s, table.velocity_rad_s) - target
+    if rms(apart_rad_s) <= SAME_SETPOINT * rms(target):
+        return table
+    return FeedforwardTable.without_feedforward(Profile(run.time_s, target))
+
+
+def _tracking(runs: Sequence[Run], identification: Identification | None, display: Display) -> Iterator[Section]:
     if not runs:
-        return Section("Tracking", "No runs were given, so the table below is a prediction only.")
-    rows = []
-    for method, captures in runs.items():
-        result = score(captures)
-        errors = map(_in_rpm, (result.rmse_rad_s, result.peak_error_rad_s))
-        figures = (*errors, result.settling_time_s or "–", result.rms_current_a)
-        rows.append([label(method), captures[0].source, str(result.repeats), *map(str, figures)])
-    simulated = any(captures[0].source == "simulated" for captures in runs.values())
-    text = f"Mean ± standard deviation over the runs; the plot shows each method's last. {SIMULATED * simulated}"
-    figure = plots.comparison_figure({method: captures[-1] for method, captures in runs.items()})
-    return Section("Tracking", text, rows, METRICS, figure)
+        yield Section("Tracking", "No runs were given, so the table below is a prediction only.")
+        return
+    comparison = Comparison(tuple(runs), identification)
+    motor, *others = comparison.tables(display)
+    last = {run.method: run.capture for run in runs}
+    rows = [
+        [label(method), last[method].source, str(len(comparison.runs_of(method))), *cells]
+        for method, cells in motor.rows.items()
+    ]
+    simulated = any(capture.source == "simulated" for capture in last.values())
+    text = (
+        f"{comparison.describe(display)} Figures are the motor's, as mean ± standard deviation over the runs. "
+        f"The plot shows each method's last. {SIMULATED * simulated}"
+    )
+    yield Section(
+        "Tracking", text, rows, ["Method", "Source", "Runs", *motor.columns], plots.comparison_figure(last, display)
+    )
+    for title, columns, cells in others:
+        yield Section(title, "", [[label(method), *each] for method, each in cells.items()], ["Method", *columns])
 
 
-def _in_rpm(rad_s: Spread) -> Spread:
-    return Spread(rad_s.mean / RPM, rad_s.std and rad_s.std / RPM)
-
-
-def _table(table: FeedforwardTable, identification: Identification | None) -> Section:
+def _table(table: FeedforwardTable, identification: Identification | None, display: Display) -> Section:
     rows = [
         ("Method", label(table.method)),
+        ("Tracks", "the load, through the motor's setpoint" if table.track == "load" else "the motor"),
         ("Model hash", table.model_hash or "none recorded with this table"),
         ("Rows", f"{len(table):,} at {1 / table.period_s:.4g} Hz, over {table.duration_s:.4g} s"),
-        ("Peak speed", f"{np.abs(table.velocity_rad_s).max() / RPM:.4g} rpm"),
+        ("Peak speed", display.speed.text(float(np.abs(table.velocity_rad_s).max()))),
         ("Peak feedforward", f"{np.abs(table.iq_a).max():.3g} {table.effort_unit}"),
     ]
-    beside = [identification.table(table, "physics")] if identification and table.method != "physics" else []
-    return Section("Feedforward table", rows=rows, figure=plots.table_figure(table, *beside))
+    beside = [identification.table(table.wanted, "physics")] if identification and table.method != "physics" else []
+    return Section("Feedforward table", rows=rows, figure=plots.table_figure(display, table, *beside))
 
 
-def _machine(identification: Identification) -> Iterator[Section]:
-    learned, unit = identification.learned, identification.captures[0].effort_unit
-    friction = plots.friction_figure(learned.speed_rad_s, learned.friction_a, unit)
-    text = f"As read by model {identification.model_hash[:12]}. {identification.validation.sentence}"
-    yield Section("The machine", text, learned.rows(identification.mechanics), figure=friction)
-    for number, capture in enumerate(identification.captures, start=1):
-        text = f"{len(capture):,} samples over {capture.duration_s:.3g} s. {grade(capture).summary}"
-        title = f"Capture {number}" if len(identification.captures) > 1 else "Capture"
-        yield Section(title, text, figure=plots.capture_figure(capture))
+def _machine(charts: Charts) -> Iterator[Section]:
+    sheet, known = charts.sheet, charts.sheet.known
+    text = f"As read by model {known.model_hash[:12]}. {known.validation.sentence}"
+    yield Section("The machine", text, sheet.rows(charts.units), PARAMETER_COLUMNS)
+    for number, (capture, replay) in enumerate(zip(known.captures, sheet.replays, strict=True), start=1):
+        size = f"{len(capture):,} samples over {capture.duration_s:.3g} s ({capture.source})."
+        title = f"Capture {number}" if len(known.captures) > 1 else "Capture"
+        text = f"{size} {grade(capture).summary} {replay.sentence}"
+        yield Section(title, text, figure=plots.chart_figure(charts.effort(replay)))
+    views = [
+        (
+            "Frequency response",
+            "The model's curve is for the same motion, so friction bends both alike.",
+            charts.response(),
+        ),
+        ("Friction", POINTS, charts.friction()),
+        ("Effort against position", POINTS, charts.travel()),
+    ]
+    yield from (Section(title, text, figure=plots.chart_figure(chart)) for title, text, chart in views if chart)
+    if sheet.ripples:
+        chart = charts.ripple()
+        yield Section(
+            "Ripple", "", sheet.ripple_rows(charts.units), RIPPLE_COLUMNS, chart and plots.chart_figure(chart)
+        )
+    steps = [(each.sentence, f"icltune capture {each.flags}") for each in sheet.advice]
+    yield Section("What to capture next", "" if steps else NOTHING_NEXT, steps)
 
 
-def _settings(recorded: Notes, limits: Limits | None, gains: PiGains | None) -> list[tuple[str, str]]:
+def _settings(recorded: Notes, limits: Limits | None, gains: PiGains | None, display: Display) -> list[tuple[str, str]]:
     rows = [("PI gains", describe_gains(gains.kp_a_s_rad, gains.ki_a_rad))] if gains else []
     if limits:
-        travel = "{:.4g} to {:.4g} rad".format(*limits.travel_rad) if limits.travel_rad else "unlimited"
-        rows.append(("Limits", f"{limits.max_speed_rad_s / RPM:.4g} rpm, {limits.max_current_a:g} A, travel {travel}"))
+        travel = " to ".join(map(display.distance.text, limits.travel_rad)) if limits.travel_rad else "unlimited"
+        speed = display.speed.text(limits.max_speed_rad_s)
+        rows.append(("Limits", f"{speed}, {limits.max_current_a:g} A, travel {travel}"))
     if (scale := ChipScale.from_notes(recorded)) is None:
         return rows + [(key, str(note)) for key, note in recorded.items()]
     parameters = {

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 
 from icl_core.errors import InputError
 from icl_core.identification.search import Found, search
-from icl_core.workflow.datasheet import Datasheet
+from icl_core.workflow.datasheet.sheet import Datasheet
 from icl_core.workflow.known import Identification
 lazy from icl_core.model.motor.evidence import Reading
 

@@ -8,9 +8,9 @@ from functools import cached_property
 
 from icl_core.drive.commissioning.sweep import highest_chirp_hz
 from icl_core.errors import CaptureError, InputError
-from icl_core.identification.datasheet import curves
+from icl_core.identification.datasheet import TOLERANCE, curves
 from icl_core.identification.datasheet.advice import Advice, advise
-from icl_core.identification.datasheet.changes import TOLERANCE, Verdict, verdict
+from icl_core.identification.datasheet.changes import Verdict, verdict
 from icl_core.identification.datasheet.estimates import (
     QUANTITIES,
     Estimate,
