@@ -146,7 +146,7 @@ def _summary(
     marked = verdict is not None and verdict.status != "same"
     if verdict:
         result |= {"status": verdict.status, **asdict(verdict)}
-        if marked or not brief:
+        if marked or verdict.uncompared or not brief:
             lines.append(verdict.sentence)
     cells = {}
     for key in FLEET_COLUMNS:

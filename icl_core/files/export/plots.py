@@ -6,6 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from icl_core.files.export.chart import Chart
 from icl_core.files.export.save import check_output
@@ -85,7 +86,9 @@ def chart_figure(chart: Chart) -> Figure:
             named.add(name)
     if chart.log_x:
         panels[-1].set_xscale("log")
+        panels[-1].xaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=20))
         panels[-1].xaxis.set_major_formatter("{x:g}")
+        panels[-1].minorticks_off()
     return _with_legend(figure, columns=5)
 
 

@@ -39,9 +39,10 @@ def advise(machine: Machine, estimates: Mapping[str, Estimate], top_hz: float, h
 
     inertia, load = estimates["inertia"], machine.sprung_load
     is_loose = inertia.half_width > LOOSE_INERTIA * inertia.value
-    wanted_hz = max(1.5 * load.resonance_hz if load else 0.0, 2 * top_hz * is_loose)
+    wanted_hz = max(1.5 * load.resonance_hz if load else 0.0, max(2 * top_hz, usual.end_hz) * is_loose)
     if (end_hz := _rounded(min(wanted_hz, highest_hz))) > WORTHWHILE * top_hz:
-        purpose = "to settle the inertia" if is_loose else "to pass through the load's resonance"
+        purpose = "to pass through the load's resonance" if machine.coupling else "to see whether the load resonates"
+        purpose = "to settle the inertia" if is_loose else purpose
         higher = replace(usual, start_hz=min(usual.start_hz, _rounded(end_hz / 20)), end_hz=end_hz)
         yield Advice("higher", f"Sweep higher, to {end_hz:g} Hz, {purpose}.", higher)
 

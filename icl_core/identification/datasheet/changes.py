@@ -52,6 +52,9 @@ class Verdict:
     changes: tuple[Change, ...]
     unsettled: tuple[str, ...]  # what the golden capture settles and this one does not, so that a change could hide
 
+    uncompared: tuple[str, ...]  # what the golden capture itself does not settle
+    same_sweep: bool
+
     @property
     def status(self) -> Literal["same", "differs", "unsure"]:
         return "differs" if self.changes else "unsure" if self.unsettled else "same"
@@ -59,10 +62,13 @@ class Verdict:
     @property
     def sentence(self) -> str:
         if self.changes:
-            return f"Differs: {', '.join(change.text for change in self.changes)}."
-        return (
-            f"Unsure: the capture does not settle the {' or the '.join(self.unsettled)}." if self.unsettled else "Same."
-        )
+            caution = " Its motion is not the golden log's, which can shift a parameter too." * (not self.same_sweep)
+            return f"Differs: {', '.join(change.text for change in self.changes)}.{caution}"
+        if self.unsettled:
+            return f"Unsure: the capture does not settle the {' or the '.join(self.unsettled)}."
+        if self.uncompared:
+            return f"No difference seen, but the golden log does not settle the {' or the '.join(self.uncompared)}."
+        return "No difference."
 
 
 def verdict(unit: Described, golden: Described, tolerance: float) -> Verdict:
@@ -70,6 +76,8 @@ def verdict(unit: Described, golden: Described, tolerance: float) -> Verdict:
     alike, changes = _like_sweeps(unit.machine, golden.machine), []
     for key in _CAUSES:
         if (new := news.get(key)) and (old := golden.estimates.get(key)):
+            if key == "inertia" and not (new.settled and old.settled):
+                continue  # a motion that hardly accelerates can put it anywhere, whatever its interval says
             # An offset holds the asymmetry of friction, and so changes with it.
             size = max(abs(old.value), golden.estimates["coulomb"].value * (key == "offset"))
             if _differs(new, old, tolerance * size, alike and key in _REPEATABLE):
@@ -79,12 +87,12 @@ def verdict(unit: Described, golden: Described, tolerance: float) -> Verdict:
                     noun += f" (antiresonance {now}, not {then})"
                 changes.append(_change(key, noun, new, old, unit.units))
     changes += [*_new_or_gone(unit, golden), *_ripple_changes(unit, golden, tolerance, alike)]
-    unsettled = (
-        _noun(key, unit.units)
-        for key, old in golden.estimates.items()
-        if key in _ESSENTIAL and old.settled and not (key in unit.estimates and unit.estimates[key].settled)
+    essential = {key: _noun(key, unit.units) for key in _ESSENTIAL if key in golden.estimates}
+    uncompared = [key for key in essential if not golden.estimates[key].settled]
+    unsettled = [key for key in essential if key not in uncompared and not (key in news and news[key].settled)]
+    return Verdict(
+        tuple(changes), tuple(essential[key] for key in unsettled), tuple(essential[key] for key in uncompared), alike
     )
-    return Verdict(tuple(changes), tuple(unsettled))
 
 
 def _steadied_stiffness(unit: Described, golden: Described) -> dict[str, Estimate]:

@@ -19,6 +19,7 @@ DEVIATIONS = 2.0
 SETTLED_RATIO = 3.0  # of an interval's ends
 NEGLIGIBLE = 0.05  # of the effort's spread: a term that is known this closely is settled, even if it may be zero
 ONE_WAY = 0.02  # of the time in motion
+NO_INERTIA = 1e-6  # in the prompt's units
 MOVING = 0.02  # of the peak speed
 
 INERTIA_BIAS = 0.0075  # a current that is sampled once a setpoint
@@ -214,7 +215,8 @@ def _allowances(machine: Machine, values: dict[str, float]) -> dict[str, tuple[f
     """Downwards and upwards."""
     prompt = machine.prompt
     # Without inertia the fit holds it at zero, so its covariance says nothing.
-    inertia = INERTIA_BIAS * values["inertia"] or prompt.effort_a / prompt.speed_rad_s / prompt.band_hz
+    unit = prompt.effort_a / prompt.speed_rad_s / prompt.band_hz
+    inertia = INERTIA_BIAS * values["inertia"] if values["inertia"] > NO_INERTIA * unit else unit
     sides = {
         "inertia": (inertia, inertia),
         "coulomb": (STEEP_START * abs(values["viscous"]) * prompt.speed_rad_s, 0.0),
