@@ -17,6 +17,7 @@ lazy from icl_core.signals import Capture, FeedforwardTable, Limits, Notch, PiGa
 lazy from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
 lazy from icl_core.signals.moves import Points, PointToPoint, Ramp, SCurve, Sine, Step, Targets, Trapezoid
 lazy from icl_core.workflow.compare import compare
+lazy from icl_core.workflow.datasheet.sheet import Datasheet, datasheet
 lazy from icl_core.workflow.exporting.coefficients import export_coefficients
 lazy from icl_core.workflow.exporting.export import export
 lazy from icl_core.workflow.exporting.other_drives import drive_settings
@@ -44,6 +45,7 @@ __all__ = [
     "Cancelled",
     "Capture",
     "ChirpOptions",
+    "Datasheet",
     "Example",
     "FeedforwardTable",
     "IclError",
@@ -73,6 +75,7 @@ __all__ = [
     "compare",
     "connect",
     "connect_emulated",
+    "datasheet",
     "design_pi",
     "drive_settings",
     "export",

@@ -9,7 +9,6 @@ from icl_core.signals.moves import PointToPoint
 from icl_core.workflow.exporting.report import write_report
 from icl_core.workflow.predict import identify
 
-
 MOVE = PointToPoint(distance_rad=10, duration_s=0.8).profile()
 
 

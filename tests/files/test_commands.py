@@ -168,7 +168,9 @@ def test_the_report_is_one_file_in_which_words_stay_text(tmp_path, known, hostil
     assert (page.texts.count(hostile), "script" in page.tags) == (3, False)
     assert [source[:22] for source in page.sources] == ["data:image/png;base64,"] * len(page.sources)
     assert {"Frequency response", "Friction", "Effort against position", "95 % interval"} <= set(page.texts)
-    assert {"30.0", "30.0 ± 0", known.model_hash, "CURRENT_SCALING_FACTOR", "1302"} <= set(page.texts)  # π rad/s is 30 rpm
+    assert {"30.0", "30.0 ± 0.0", known.model_hash, "CURRENT_SCALING_FACTOR", "1302"} <= set(
+        page.texts
+    )  # π rad/s is 30 rpm
     assert "are not measurements" in "".join(page.texts)
 
 

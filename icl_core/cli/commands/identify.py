@@ -47,7 +47,8 @@ class Summary:
     name: str
     result: dict[str, object]
     cells: dict[str, str]  # for the fleet's table
-    tables: list[tuple[Sequence[str], Sequence[Sequence[str]]]]
+    parameters: Sequence[Sequence[str]]
+    ripples: Sequence[Sequence[str]]
     lines: list[str]
     marked: bool = False
 
@@ -88,7 +89,8 @@ def command(
             with naming(_name(paths)):
                 return identify(captures, weights, job=job)
 
-        other_log, reference = other and load_capture(other, options), golden and Datasheet(read([golden]))
+        other_log = load_capture(other, options) if other else None
+        reference = Datasheet(read([golden])) if golden else None
         for done, (name, sheet) in enumerate(zip(map(_name, units), datasheets(units, read), strict=True)):
             if len(units) > 1:
                 job.report("Identifying", done / len(units))
@@ -96,7 +98,7 @@ def command(
                 if isinstance(sheet, InputError):
                     raise sheet
                 with naming(name):
-                    verdict = reference and sheet.against(reference, tolerance)
+                    verdict = sheet.against(reference, tolerance) if reference else None
                 with naming(str(other)):
                     checked = None if other_log is None else sheet.check(other_log)
             except InputError as error:
@@ -104,7 +106,7 @@ def command(
                     raise
                 message = in_flags(str(error))
                 job.on_notice(f"Error: {message}")
-                summaries.append(Summary(name, {"error": message}, {}, [], ["It cannot be used."]))
+                summaries.append(Summary(name, {"error": message}, {}, [], [], ["It cannot be used."]))
             else:
                 summaries.append(_summary(name, sheet, checked, verdict, brief=len(units) > 1))
 
@@ -113,8 +115,9 @@ def command(
         against = {"golden": {"log": str(golden), **first[0].result}, "tolerance": tolerance} if first else {}
         print_json({"logs": [{"log": each.name, **each.result} for each in summaries], **against})
     elif len(units) == 1:
-        for header, rows in summaries[0].tables:
-            print_table(header, rows)
+        print_table(PARAMETER_COLUMNS, summaries[0].parameters)
+        if summaries[0].ripples:
+            print_table(RIPPLE_COLUMNS, summaries[0].ripples)
         click.echo("\n".join(summaries[0].lines))
     else:
         _print_fleet(first, summaries)
@@ -153,8 +156,7 @@ def _summary(
         if each := sheet.estimates.get(key):
             number, _, unit = each.value_text(units).partition(" ")
             cells[f"{each.quantity.label.split()[0]} ({unit})"] = f"{number} {each.margin_text(units)}"
-    tables = [(PARAMETER_COLUMNS, sheet.rows()), *([(RIPPLE_COLUMNS, sheet.ripple_rows())] if sheet.ripples else [])]
-    return Summary(name, result, cells, list(tables), lines, marked)
+    return Summary(name, result, cells, sheet.rows(), sheet.ripple_rows(), lines, marked)
 
 
 def _print_fleet(golden: Sequence[Summary], summaries: Sequence[Summary]) -> None:

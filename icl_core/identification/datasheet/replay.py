@@ -89,7 +89,7 @@ def replay(machine: Machine, physics: PhysicsFit, log: Capture, *, own: bool = F
         return low_passed(values, lambda f: 1 / (1 + (f / (spacing_s * frequency_hz)) ** 8))
 
     time_s, reported, position_rad = even(log.time_s), even(log.velocity_rad_s), _position_rad(machine, log, own)
-    rows_s = np.arange(len(time_s)) * period_s
+    rows_s = np.arange(len(time_s), dtype=np.float64) * period_s
     edges_s = np.arange(math.ceil(rows_s[-1] / step_s) + 1) * step_s
     middles_s = edges_s[:-1] + step_s / 2
 
@@ -118,7 +118,9 @@ def replay(machine: Machine, physics: PhysicsFit, log: Capture, *, own: bool = F
         time_s,
         velocity_rad_s,
         None if placed is None else placed(acting_s),
-        *(below(effort, cutoff_hz) for effort in (measured_a, model_a, physics_a)),
+        below(measured_a, cutoff_hz),
+        below(model_a, cutoff_hz),
+        below(physics_a, cutoff_hz),
         sliding if sliding.any() else moving,
         cutoff_hz,
         Capture(rows_s, reported, model_a, None if target is None else even(target)),

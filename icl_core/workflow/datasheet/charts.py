@@ -9,6 +9,7 @@ import numpy as np
 from icl_core.files.export.chart import Chart, Line
 from icl_core.identification.datasheet.curves import Curve
 from icl_core.identification.datasheet.replay import Replay
+from icl_core.identification.response import FrequencyResponse
 from icl_core.signals.display import LINEAR, Display, Unit
 from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.methods import colour
@@ -64,11 +65,13 @@ class Charts:
         (measured, fitted), lines = self.sheet.responses, []
         shift_db = 20 * np.log10(self._effort.si / self.display.speed.si)
         # Beyond what is trusted, the model would be run on noise.
-        known = fitted.frequency_hz <= measured.frequency_hz.max(initial=0, where=measured.trusted)
-        shown = [(*MEASURED, measured, slice(None)), (*MODEL, fitted, known)]
-        shown += [
-            (name, ink, other.responses[0], slice(None)) for name, ink, other in self._others() if other.responses
+        top_hz = measured.frequency_hz.max(initial=0, where=measured.trusted)
+        known = slice(np.count_nonzero(fitted.frequency_hz <= top_hz))
+        shown: list[tuple[str, str, FrequencyResponse, slice]] = [
+            (*MEASURED, measured, slice(None)),
+            (*MODEL, fitted, known),
         ]
+        shown += [(name, ink, each.responses[0], slice(None)) for name, ink, each in self._others() if each.responses]
         for name, ink, response, part in shown:
             values = {"gain": response.magnitude_db + shift_db, "phase": response.phase_deg}
             values |= {} if response is fitted else {"coherence": response.coherence}

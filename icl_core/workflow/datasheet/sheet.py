@@ -26,7 +26,6 @@ from icl_core.signals import Capture
 from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.spectrum import Spectra
 from icl_core.workflow.known import Identification
-from icl_core.workflow.predict import identify
 
 PARAMETER_COLUMNS = ("Parameter", "Value", "95 % interval")
 RIPPLE_COLUMNS = ("Ripple", "Amplitude", "95 % interval", "Likely source")
@@ -178,4 +177,6 @@ class Datasheet:
 
 def datasheet(source: Identification | Capture | Sequence[Capture]) -> Datasheet:
     """Of one machine, from its captures or from what `identify` made of them."""
-    return Datasheet(source if isinstance(source, Identification) else identify(source))
+    if not isinstance(source, Identification):
+        source = Identification([source] if isinstance(source, Capture) else source)
+    return Datasheet(source)

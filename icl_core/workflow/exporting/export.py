@@ -12,6 +12,7 @@ from icl_core.files.read.load import FLIPPED, IMPORT_NOTICE
 from icl_core.files.reading import PathLike
 from icl_core.identification.coverage import MOVING
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
+from icl_core.signals.display import Display
 from icl_core.signals.profile import CORNER_LIST_RATE_HZ
 from icl_core.workflow.exporting.script import NOT_RECORDED, make_program, require_scriptable
 from icl_core.workflow.known import Identification
@@ -51,11 +52,13 @@ def export(
     notes: str = "",
     inputs: Iterable[PathLike] = (),
     beyond_limits: bool = False,
+    display: Display | None = None,
 ) -> list[str]:
     """Write the table, and return what the user should be told.
 
     The chip's set-up comes from the identification's capture, as do the limits and gains unless they are given.
-    A script's rate defaults to the one that the capture's link achieved. `runs`, by method, go into a report.
+    A script's rate defaults to the one that the capture's link achieved. `runs`, by method, go into a report,
+    which is in the units of `display`.
     A table that exceeds the limits raises `BeyondLimits`, unless `beyond_limits` allows that; a script never does.
     """
     suffix, name = check_output(path, inputs, FORMATS), name or Path(path).stem
@@ -76,7 +79,7 @@ def export(
         return unnamed + notices + _header_notices(integers) + ([] if resting_ma else [NO_RESTING_CURRENT])
     if suffix == ".html":
         notices += direction_doubts(identification) if identification else []
-        write_report(path, table, identification, runs or {}, limits, gains, name, notes, notices)
+        write_report(path, table, identification, runs or {}, limits, gains, name, notes, notices, display=display)
     else:
         save_table(path, table)
     return notices

@@ -21,6 +21,7 @@ from icl_core.workflow.comparison import Comparison
 from icl_core.workflow.datasheet.charts import Charts
 from icl_core.workflow.datasheet.sheet import NOTHING_NEXT, PARAMETER_COLUMNS, RIPPLE_COLUMNS, Datasheet
 from icl_core.workflow.known import Identification
+from icl_core.workflow.load import load_summary
 from icl_core.workflow.warnings import doubts
 
 SAME_SETPOINT = 2e-3  # of its RMS
@@ -43,7 +44,7 @@ def write_report(
 ) -> None:
     played = [Run(method, _played(table, capture), capture) for method, each in runs.items() for capture in each]
     captures = [*(identification.captures if identification else ()), *(run.capture for run in played)]
-    lead_m = limits and limits.lead_m
+    lead_m = limits.lead_m if limits else None
     usual = Display.for_axis(lead_m, None if lead_m else "rpm", table.effort_unit)
     display = display or (plots.usual_display(captures[0]) if captures and not lead_m else usual)
     sections = [*_tracking(played, identification, display), _table(table, identification, display)]
@@ -105,7 +106,8 @@ def _table(table: FeedforwardTable, identification: Identification | None, displ
         ("Peak feedforward", f"{np.abs(table.iq_a).max():.3g} {table.effort_unit}"),
     ]
     beside = [identification.table(table.wanted, "physics")] if identification and table.method != "physics" else []
-    return Section("Feedforward table", rows=rows, figure=plots.table_figure(display, table, *beside))
+    text = (load_summary(identification, table, display) or "") if identification else ""
+    return Section("Feedforward table", text, rows, figure=plots.table_figure(display, table, *beside))
 
 
 def _machine(charts: Charts) -> Iterator[Section]:
@@ -130,7 +132,7 @@ def _machine(charts: Charts) -> Iterator[Section]:
     if sheet.ripples:
         chart = charts.ripple()
         yield Section(
-            "Ripple", "", sheet.ripple_rows(charts.units), RIPPLE_COLUMNS, chart and plots.chart_figure(chart)
+            "Ripple", "", sheet.ripple_rows(charts.units), RIPPLE_COLUMNS, plots.chart_figure(chart) if chart else None
         )
     steps = [(each.sentence, f"icltune capture {each.flags}") for each in sheet.advice]
     yield Section("What to capture next", "" if steps else NOTHING_NEXT, steps)

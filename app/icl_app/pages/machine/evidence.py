@@ -61,7 +61,7 @@ class Gatherer:
         units = charts.units
         columns = [dict(_facts(each, units)) for each in sheets.values()]
         own = {label: cells for label, *cells in sheet.rows(units)}
-        labels = dict.fromkeys(label for column in (own, *columns) for label in column)
+        labels = dict.fromkeys([*own, *(label for column in columns for label in column)])
         rows = [[label, *own.get(label, ("–", "")), *(each.get(label, "–") for each in columns)] for label in labels]
         return Evidence(
             _facts(sheet, units),
