@@ -61,7 +61,13 @@ def tracking_errors(model: MotorModel, lessons: Sequence[Lesson], method: str) -
 
 
 def finetune_layer(
-    base: MotorModel, lessons: Sequence[Lesson], method: str, layer: Layer, epochs: int, job: Job = SILENT
+    base: MotorModel,
+    lessons: Sequence[Lesson],
+    method: str,
+    layer: Layer,
+    epochs: int,
+    job: Job = SILENT,
+    after_epoch: Callable[[MotorModel], None] = lambda _: None,
 ) -> tuple[MotorModel, list[float]]:
     """Return a tuned copy and each epoch's loss. `base` stays as it is, however this ends."""
     model = copy.deepcopy(base)
@@ -79,6 +85,8 @@ def finetune_layer(
     def step(rng: np.random.Generator) -> dict[str, Tensor]:
         model.eval()  # no dropout: a few examples are to be fitted closely
         if not waiting:
+            if losses:
+                after_epoch(model)
             waiting.extend(rng.permutation(len(errors)).tolist())
         loss = (errors[waiting.pop()]() + FLOOR).log() / 2
         seen.append(loss.exp().item())
@@ -91,6 +99,7 @@ def finetune_layer(
         steps=epochs * len(errors), batch=1, learning_rate=layer.learning_rate, weight_decay=0.0, device="cpu"
     )
     fit(model, step, schedule)
+    after_epoch(model)
     return model, losses
 
 

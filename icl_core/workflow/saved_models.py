@@ -12,7 +12,9 @@ from icl_core.library.models import MODELS, AdoptedFile, active_model, is_in_use
 from icl_core.model.motor.network import MotorModel, load_motor_model
 from icl_core.signals import Capture
 from icl_core.workflow.learning.finetune import Finetuning, finetune
+from icl_core.workflow.learning.finetune_contest import wins_on
 from icl_core.workflow.learning.finetune_sources import examples_behind
+from icl_core.workflow.player import Player
 from icl_core.workflow.preconditions import IDENTITY, machine_of, setup_difference
 
 BUNDLED_INSTEAD = "The bundled model is used instead."
@@ -90,12 +92,25 @@ def _rebuild(path: Path, record: FinetuneRecord, job: Job) -> bool:
     return finetuning.better
 
 
-def keep(finetuning: Finetuning, name: str, *, job: Job = SILENT) -> bool:
-    """Save it under a name. It is adopted only if it also beats the model in use; the result says whether it was."""
+def keep(
+    finetuning: Finetuning,
+    name: str,
+    *,
+    player: Player | None = None,
+    captures: Sequence[Capture] = (),
+    job: Job = SILENT,
+) -> bool:
+    """Save it under a name. It is adopted only if it also beats the model in use; the result says whether it was.
+
+    With a `player`, it has to win there too. `captures` are of that machine; by default, the last example's chirp.
+    """
     path = MODELS.new_path(name)
     finetuning.save(path)
     prompts = [example.prompt for example in finetuning.taught]
-    adopt = finetuning.better and finetuning.beats(open_model(active_model(), job).for_captures(prompts))
+    rival = open_model(active_model(), job).for_captures(prompts) if finetuning.better else None
+    adopt = rival is not None and finetuning.beats(rival)
+    if rival and adopt and player:
+        adopt = wins_on(player, captures or prompts[-1:], finetuning, rival, job)
     if adopt:
         use_model(path.stem)
     return adopt

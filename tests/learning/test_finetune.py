@@ -1,3 +1,4 @@
+import copy
 import json
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from icl_core.bench.finetuning import examples_of, gain
+from icl_core.bench.finetuning import examples_of, gain, player_of
 from icl_core.errors import Cancelled, CaptureError, InputError, ModelError
 from icl_core.jobs import Job
 from icl_core.library import models
@@ -64,6 +65,8 @@ def test_one_layer_changes_and_the_held_out_error_falls(examples, method):
     assert tuple(report.value for report in reports if report.value is not None) == result.losses
     assert len(result.losses) == 20
     assert result.after < result.before
+    assert len(result.held_out_losses) == 20
+    assert result.held_out_losses[-1] == pytest.approx(result.after)
 
 
 @pytest.mark.parametrize("method", LAYERS)
@@ -84,6 +87,18 @@ def test_a_better_model_is_adopted_and_going_back_is_one_step(tuned, unfamiliar,
     loaded, in_memory = (identify(unfamiliar.capture, model) for model in (models.active_model(), tuned.model))
     np.testing.assert_array_equal(loaded.table(move).iq_a, in_memory.table(move).iq_a)
     assert (models.go_back(), models.active_model(), models.can_go_back()) == (None, None, False)
+
+
+@pytest.mark.filterwarnings("ignore:The capture does not say which machine")
+def test_with_a_machine_at_hand_only_a_finetune_that_wins_there_is_adopted(tuned, unfamiliar):
+    spoilt, notices = copy.deepcopy(tuned.model), []
+    with torch.no_grad():
+        spoilt.head.finish.write[-1].bias += 3
+    player, job = player_of(unfamiliar, SEED), Job(on_notice=notices.append)
+    assert not keep(replace(tuned, model=spoilt), "spoilt", player=player, job=job)
+    assert keep(tuned, "mine", player=player, job=job)
+    assert [(model.name, model.active) for model in models.list_models()] == [("mine", True), ("spoilt", False)]
+    assert sum("4 new moves" in notice for notice in notices) == 2
 
 
 def test_a_model_that_is_no_better_is_saved_but_not_adopted(tuned, examples):

@@ -1,9 +1,11 @@
 """`icltune finetune`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
 
+from icl_core.cli.drive_options import DriveOptions, drive_options
 from icl_core.cli.file_options import FILE, import_options
 from icl_core.cli.output import json_option, print_json, terminal_job
 from icl_core.errors import InputError
@@ -26,6 +28,7 @@ lazy from icl_core.workflow.saved_models import keep
 @click.option("--name", help="Keep it among your models, and use it from now on if it is better.")
 @json_option
 @import_options
+@drive_options
 def command(
     pairs: tuple[tuple[Path, Path], ...],
     names: tuple[str, ...],
@@ -36,8 +39,12 @@ def command(
     name: str | None,
     as_json: bool,
     options: ImportOptions,
+    drive: DriveOptions,
 ) -> None:
-    """Adapt one layer of the model to your machines. An example is an untuned chirp and a well-tuned run."""
+    """Adapt one layer of the model to your machines. An example is an untuned chirp and a well-tuned run.
+
+    With a drive, --name adopts the result only if it also tracks new moves better there.
+    """
     if not (pairs or names or all_examples):
         raise InputError("Give the examples, with --pair CHIRP RUN, --example NAME or --all-examples.")
     if not (out or name):
@@ -53,7 +60,9 @@ def command(
         result = finetune(examples, method=method, epochs=epochs, job=job)
         copy = result.save(out) if out else None
         saved_as = MODELS.new_path(name).stem if name else None
-        adopted = keep(result, saved_as, job=job) if saved_as else False
+        chirps = [examples[-1].prompt]
+        with drive.session(job, chirps) if saved_as and drive.given else nullcontext() as session:
+            adopted = keep(result, saved_as, player=session, job=job) if saved_as else False
     if as_json:
         print_json(result.as_json() | {"file": out and str(out), "name": saved_as, "adopted": adopted})
         return

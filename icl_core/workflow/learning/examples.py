@@ -90,14 +90,14 @@ def play_examples(
     limits, acceleration_rad_s2 = covered(identification.captures, player.limits)
     for number in range(count):
         job.report(f"Collecting example {number + 1} of {count}", number / count)
-        move = _varied_move(first + number, limits, acceleration_rad_s2, identification.coverage.band_hz)
+        move = varied_move(first + number, limits, acceleration_rad_s2, identification.coverage.band_hz)
         table = identification.table(move.resampled(player.rate_hz), method)
         if number == 0:
             try_gently(player, [table], gains, job)
         yield Example(identification.captures[0], player.play(table, gains=gains, name=RUN_NAME, job=job))
 
 
-def _varied_move(number: int, limits: Limits, acceleration_rad_s2: float, band_hz: float) -> Profile:
+def varied_move(number: int, limits: Limits, acceleration_rad_s2: float, band_hz: float) -> Profile:
     """Ramps of each steepness and waves take turns. All are slowed as far as the travel asks."""
     rng, peak_rad_s = np.random.default_rng(number), SPEED_SHARE * limits.max_speed_rad_s
     if (turn := number % (len(ACCELERATION_SHARES) + 1)) < len(ACCELERATION_SHARES):

@@ -7,12 +7,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from statistics import geometric_mean
 
+import numpy as np
+
 from icl_core.errors import InputError
 from icl_core.jobs import SILENT, Job
 from icl_core.library import finetune_record
 from icl_core.model.checkpoint import bundled_weights, save_checkpoint
 from icl_core.model.motor.network import FINETUNE_KIND, MOTOR_KIND, MotorModel, finetune_config, load_motor_model
 from icl_core.model.threads import one_thread
+from icl_core.signals import Array
 from icl_core.training.finetune import LAYERS, finetune_layer, tracking_errors
 from icl_core.training.targets import Lesson
 from icl_core.workflow.learning.examples import Example
@@ -35,6 +38,7 @@ class Finetuning:
     base_hash: str
     method: str
     losses: tuple[float, ...]  # of each epoch
+    held_out_losses: tuple[float, ...]  # after each epoch of the trials; the last is `after`
     taught: tuple[Example, ...]
     held_out: tuple[Lesson, ...]
     before: float  # the estimated RMS tracking error on the held-out examples, as a share of the chirp's peak speed
@@ -58,7 +62,7 @@ class Finetuning:
         return f"On {held_out}, the estimated tracking error went {change}: {verdict}."
 
     def as_json(self) -> dict[str, object]:
-        names = ("method", "base_hash", "examples", "before", "after", "better", "losses")
+        names = ("method", "base_hash", "examples", "before", "after", "better", "losses", "held_out_losses")
         return {name: getattr(self, name) for name in names} | {"layer": LAYERS[self.method].name}
 
     def beats(self, other: MotorModel) -> bool:
@@ -117,8 +121,10 @@ def finetune(
     job.report("Checking on held-out examples")
     held_out: list[Lesson] = []
     errors: dict[str, list[float]] = {method: [], DEFAULT_METHOD: []}
+    curves: list[Array] = []
     for training, unseen in _folds(lessons):
-        trial, _ = finetune_layer(base, training, method, LAYERS[method], epochs, Job(cancel=job.cancel))
+        trial, curve = _trial(base, training, unseen, method, epochs, Job(cancel=job.cancel))
+        curves.append(curve)
         held_out += unseen
         for each, found in errors.items():
             found.extend(tracking_errors(trial, unseen, each))
@@ -134,6 +140,7 @@ def finetune(
         base.content_hash,
         method,
         tuple(losses),
+        tuple(map(geometric_mean, np.hstack(curves))),
         tuple(examples),
         tuple(held_out),
         before=after / ratio,
@@ -141,6 +148,18 @@ def finetune(
         better=ratio < CLEARLY_LOWER and not objection,
         objection=objection,
     )
+
+
+def _trial(
+    base: MotorModel, training: list[Lesson], unseen: list[Lesson], method: str, epochs: int, job: Job
+) -> tuple[MotorModel, Array]:
+    """The model, and (epochs, unseen) its errors on the way."""
+    curve: list[Array] = []
+
+    def judge(model: MotorModel) -> None:
+        curve.append(tracking_errors(model, unseen, method))
+
+    return finetune_layer(base, training, method, LAYERS[method], epochs, job, judge)[0], np.array(curve)
 
 
 def _folds(lessons: list[Lesson]) -> list[tuple[list[Lesson], list[Lesson]]]:
