@@ -22,7 +22,7 @@ def bench_speed(
     """`parts` are "prediction", "simulation", "start" and "features". No `features` means all of them."""
     icltune = installed_command()
     if "simulation" in parts and not find_spec("motulator"):
-        raise InputError('The simulation is timed against motulator. Run: pip install "motulator>=0.5,<0.6"')
+        raise InputError('The simulation is timed against motulator. Run: pip install "motulator>=0.31"')
     watch = Stopwatch(cpu_time)
     figures: dict[str, object] = {"clock": "CPU time" if cpu_time else "wall"}
     if "prediction" in parts:

@@ -1,6 +1,7 @@
 """What the HTML report says."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -106,8 +107,10 @@ def _table(table: FeedforwardTable, identification: Identification | None, displ
         ("Peak feedforward", f"{np.abs(table.iq_a).max():.3g} {table.effort_unit}"),
     ]
     beside = [identification.table(table.wanted, "physics")] if identification and table.method != "physics" else []
-    text = (load_summary(identification, table, display) or "") if identification else ""
-    return Section("Feedforward table", text, rows, figure=plots.table_figure(display, table, *beside))
+    text = None
+    with suppress(InputError):  # a machine that cannot be simulated still has its report
+        text = load_summary(identification, table, display) if identification else None
+    return Section("Feedforward table", text or "", rows, figure=plots.table_figure(display, table, *beside))
 
 
 def _machine(charts: Charts) -> Iterator[Section]:
