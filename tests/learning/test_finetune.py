@@ -97,7 +97,7 @@ def test_with_a_machine_at_hand_only_a_finetune_that_wins_there_is_adopted(tuned
     player, job = player_of(unfamiliar, SEED), Job(on_notice=notices.append)
     assert not keep(replace(tuned, model=spoilt), "spoilt", player=player, job=job)
     assert keep(tuned, "mine", player=player, job=job)
-    assert [(model.name, model.active) for model in models.list_models()] == [("mine", True), ("spoilt", False)]
+    assert {model.name: model.active for model in models.list_models()} == {"spoilt": False, "mine": True}
     assert sum("4 new moves" in notice for notice in notices) == 2
 
 
