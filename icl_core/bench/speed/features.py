@@ -15,7 +15,10 @@ from icl_core.identification.grade import grade
 from icl_core.jobs import Job
 from icl_core.model.generic.predict import predict_response
 from icl_core.signals.chirp import ChirpOptions
+from icl_core.signals.moves import PointToPoint
 from icl_core.workflow.compare import compare
+from icl_core.workflow.datasheet.sheet import datasheet
+from icl_core.workflow.exporting.coefficients import export_coefficients
 from icl_core.workflow.exporting.export import export
 from icl_core.workflow.learning.finetune import finetune
 from icl_core.workflow.learning.refine import refine
@@ -27,6 +30,7 @@ from icl_core.workflow.verify import verify
 
 SIZES = (1, 10)
 FILES = "--prompt chirp.csv --target move.csv"
+SLIDE = "--prompt slide.csv --target slide-move.csv --out out.csv --beyond-limits"
 
 
 class Feature(NamedTuple):
@@ -43,6 +47,11 @@ def _save_and_open(w: Workload) -> Project:
     path = w.folder / "project.icltune"
     save_project(path, Project(captures={"chirp": w.capture}, moves={"move": w.move}, tables={"icl": w.table}))
     return load_project(path)
+
+
+def _check_fleet(w: Workload) -> list[str]:
+    golden = datasheet(w.units[0])
+    return [datasheet(unit).against(golden).status for unit in w.units]
 
 
 def _export(suffix: str) -> Feature:
@@ -78,6 +87,21 @@ FEATURES = {
         lambda w: finetune(w.examples),
         lambda w: " ".join(["finetune --out out.safetensors", *(f"--pair usual.csv {e.name}.csv" for e in w.examples)]),
     ),
+    "identify": Feature(lambda w: datasheet(w.slide).as_json(), lambda _: "identify slide.csv"),
+    "fleet": Feature(
+        _check_fleet,
+        lambda w: " ".join(["identify --against unit0.csv", *(f"unit{number}.csv" for number in range(len(w.units)))]),
+    ),
+    "track-load": Feature(
+        lambda w: w.slide_known.table(w.slide_move, track="load"), lambda _: f"predict {SLIDE} --track load"
+    ),
+    "shaped": Feature(lambda w: w.slide_known.shaped(w.slide_move), lambda _: f"predict {SLIDE} --shaped"),
+    "point-to-point": Feature(lambda w: PointToPoint(10 * w.move.duration_s, w.move.duration_s, start_rad=0).profile()),
+    "coefficients": Feature(
+        lambda w: export_coefficients(w.folder / "axis.h", w.slide_known),
+        lambda _: "export --coefficients --prompt slide.csv --out axis.h",
+    ),
+    "filter": Feature(lambda w: w.slide_known.table(w.slide_move, "filter")),
     "header": _export(".h"),
     "report": _export(".html"),
     "project": Feature(_save_and_open),

@@ -22,6 +22,7 @@ from icl_core.workflow.session import connect_emulated
 RIG = named_rig("bldc")
 CHIRP_S, MOVE_S, EXAMPLES, LOG_ROWS, RESPONSE_SAMPLES = 16.0, 4.0, 2, 100_000, 16_000
 MOVE_RAD_S = 50.0
+SPRUNG_RAD_S, UNITS = 20.0, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,10 @@ class Workload:
     table: FeedforwardTable
     examples: list[Example]  # more of them, not longer ones
     pair: tuple[Array, Array, Array]
+    slide: Capture  # of a machine with a sprung load; slide.csv
+    slide_known: Identification
+    slide_move: Profile  # slide-move.csv
+    units: list[Capture]  # unit0.csv and on: more slides, not longer ones
 
 
 def workload(folder: Path, size: int, seed: int) -> Workload:
@@ -41,6 +46,10 @@ def workload(folder: Path, size: int, seed: int) -> Workload:
     with connect_emulated(RIG.name) as session:
         usual = session.capture(ChirpOptions(CHIRP_S))
         capture, rate_hz = session.capture(ChirpOptions(size * CHIRP_S)), session.rate_hz
+
+    with connect_emulated("slide") as session:
+        slide = session.capture(ChirpOptions(size * CHIRP_S))
+        units = [session.capture(ChirpOptions(CHIRP_S)) for _ in range(UNITS)] * size
 
     def ramps(duration_s: float) -> Profile:
         time_s = clock(duration_s, rate_hz)
@@ -54,12 +63,18 @@ def workload(folder: Path, size: int, seed: int) -> Workload:
 
     folder.mkdir()
     named_runs = {f"run{number}": run for number, run in enumerate(runs)}
-    for name, recording in {"chirp": capture, "usual": usual, "log": log, **named_runs}.items():
+    recordings = {"chirp": capture, "usual": usual, "log": log, "slide": slide, **named_runs}
+    for name, recording in (recordings | {f"unit{number}": unit for number, unit in enumerate(units)}).items():
         save_capture(folder / f"{name}.csv", recording)
     save_profile(folder / "move.csv", move)
+    slide_move = Profile(move.time_s, move.velocity_rad_s * SPRUNG_RAD_S / MOVE_RAD_S)
+    save_profile(folder / "slide-move.csv", slide_move)
     save_table(folder / "table.csv", table)
     examples = [Example(usual, run, name) for name, run in named_runs.items()]
-    return Workload(folder, size * CHIRP_S, capture, move, known, table, examples, _pair(rng, size * RESPONSE_SAMPLES))
+    pair = _pair(rng, size * RESPONSE_SAMPLES)
+    return Workload(
+        folder, size * CHIRP_S, capture, move, known, table, examples, pair, slide, identify(slide), slide_move, units
+    )
 
 
 def _pair(rng: np.random.Generator, samples: int) -> tuple[Array, Array, Array]:

@@ -123,7 +123,7 @@ def replay(machine: Machine, physics: PhysicsFit, log: Capture, *, own: bool = F
         below(physics_a, cutoff_hz),
         sliding if sliding.any() else moving,
         cutoff_hz,
-        Capture(rows_s, reported, model_a, None if target is None else even(target)),
+        Capture(rows_s, reported, model_a, None if target is None else even(target), source=log.source),
     )
 
 

@@ -10,15 +10,20 @@ from icl_core.files.export.chart import Chart, Line
 from icl_core.identification.datasheet.curves import Curve
 from icl_core.identification.datasheet.replay import Replay
 from icl_core.identification.response import FrequencyResponse
+from icl_core.signals import Capture
 from icl_core.signals.display import LINEAR, Display, Unit
 from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.methods import colour
 from icl_core.workflow.datasheet.sheet import Datasheet
 
-MEASURED, MODEL, PHYSICS = ("Measured", "#8a8a8a"), ("Model", colour("icl")), ("Physics", colour("physics"))
+MODEL, PHYSICS = ("Model", colour("icl")), ("Physics", colour("physics"))
 OTHER_COLOURS = ("#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#999933", "#aa4499")
 MARKS = {"antiresonance": "#882255", "resonance": "#e69f00"}
 DOUBTFUL = "Not to be trusted"
+
+
+def _recorded(log: Capture) -> tuple[str, str]:
+    return "Measured" if log.source == "imported" else log.source.capitalize(), colour("target")
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,8 @@ class Charts:
     def effort(self, replay: Replay) -> Chart:
         time_s, effort = replay.time_s, self._effort
         lines = [
-            Line("speed", *MEASURED, time_s, replay.velocity_rad_s),
-            Line("effort", *MEASURED, time_s, replay.measured_a),
+            Line("speed", *_recorded(replay.model_log), time_s, replay.velocity_rad_s),
+            Line("effort", *_recorded(replay.model_log), time_s, replay.measured_a),
             Line("effort", *PHYSICS, time_s, replay.physics_a),
             Line("effort", *MODEL, time_s, replay.model_a),
             Line("residual", *PHYSICS, time_s, replay.physics_residual_a),
@@ -68,7 +73,7 @@ class Charts:
         top_hz = measured.frequency_hz.max(initial=0, where=measured.trusted)
         known = slice(np.count_nonzero(fitted.frequency_hz <= top_hz))
         shown: list[tuple[str, str, FrequencyResponse, slice]] = [
-            (*MEASURED, measured, slice(None)),
+            (*_recorded(self.sheet.known.captures[0]), measured, slice(None)),
             (*MODEL, fitted, known),
         ]
         shown += [(name, ink, each.responses[0], slice(None)) for name, ink, each in self._others() if each.responses]
@@ -103,7 +108,10 @@ class Charts:
     ) -> Chart | None:
         if (curve := curve_of(self.sheet)) is None:
             return None
-        lines = [Line("effort", *MEASURED, curve.points_x, curve.points_a, "dots"), *beside]
+        lines = [
+            Line("effort", *_recorded(self.sheet.known.captures[0]), curve.points_x, curve.points_a, "dots"),
+            *beside,
+        ]
         lines.append(Line("effort", *MODEL, curve.x, curve.model_a, "bold"))
         for name, ink, other in self._others():
             if found := curve_of(other):

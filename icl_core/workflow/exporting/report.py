@@ -26,7 +26,7 @@ from icl_core.workflow.load import load_summary
 from icl_core.workflow.warnings import doubts
 
 SAME_SETPOINT = 2e-3  # of its RMS
-POINTS = "Each point is measured effort, less the model's other terms."
+POINTS = "Each point is recorded effort, less the model's other terms."
 SIMULATED = "Simulated runs use a model of the machine, and are not measurements."
 
 

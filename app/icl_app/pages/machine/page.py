@@ -38,7 +38,7 @@ VIEWS = {
         "From effort to velocity. The model's curve is for the same motion, so friction bends both alike.",
         {"gain": 4, "phase": 2, "coherence": 2},
     ),
-    "friction": ("Friction", "Each point is a measured effort, less the model's other terms.", {"effort": 1}),
+    "friction": ("Friction", "Each point is a recorded effort, less the model's other terms.", {"effort": 1}),
     "travel": ("Position", "The effort that depends on where the axis is.", {"effort": 1}),
     "ripple": ("Ripple", "The largest fine ripple, such as cogging, with its harmonics.", {"effort": 1}),
 }
