@@ -1,7 +1,8 @@
 """Keep what follows from the captures and the move up to date, in the background."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -9,21 +10,28 @@ from typing import Any
 from PySide6.QtCore import QObject, Signal
 
 from icl_app import warmup
+from icl_app.document import BEST_SHAPER
 from icl_app.workers import Task, Worker
 from icl_core.errors import IclError, InputError
 from icl_core.jobs import Job, Progress
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
-from icl_core.signals.moves import MOVES, Move, preset
+from icl_core.signals.display import Display
+from icl_core.signals.moves import ALL_MOVES, Move, preset
+from icl_core.signals.profile import Track
+lazy from icl_core.control.load.motion import LoadMotion
+lazy from icl_core.control.load.shaper import Shaping
 lazy from icl_core.identification.coverage import Uncovered
 lazy from icl_core.workflow.default_moves import covered, covered_points
 lazy from icl_core.workflow.exporting.export import stated_limits
 lazy from icl_core.workflow.exporting.shipment import own_rate_hz
 lazy from icl_core.workflow.known import Identification
+lazy from icl_core.workflow.load import load_notices, predict_load
 lazy from icl_core.workflow.preconditions import limits_exceeded
 lazy from icl_core.workflow.predict import identify
 lazy from icl_core.workflow.saved_models import open_model
 lazy from icl_core.workflow.session import Session
-lazy from icl_core.workflow.simulated import pi_current, stand_in_limits
+lazy from icl_core.workflow.simulated import identified_rig, pi_current, stand_in_limits
+lazy from icl_core.workflow.tune import judge_gains
 lazy from icl_core.workflow.warnings import position_notices
 
 PREVIEW_RATE_HZ = 500.0
@@ -31,6 +39,8 @@ PREDICTED_METHODS = ("physics", "icl")
 
 # A dataclass evaluates its annotations, which would load the lazy imports before the window opens. Aliases wait.
 type Known = Identification
+type Shaped = Shaping
+type Load = LoadMotion
 type Gaps = Sequence[Uncovered]
 
 
@@ -44,14 +54,37 @@ class Analysis:
     model_notices: list[str]  # why the model in use may not be for this machine
 
 
+@dataclass(frozen=True)
+class Request:
+    """The user's choices that a prediction follows from."""
+
+    move: Move | Profile
+    track: Track
+    shaper: str
+    gains: PiGains | None  # None for those in use on the drive
+    position_loop: bool
+    position_per_s: float | None
+    limits: Limits | None
+    display: Display
+
+
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    profile: Profile
+    profile: Profile  # after any shaping
+    shaping: Shaped | None
     tables: dict[str, FeedforwardTable]
+    loads: dict[str, Load]  # by method; empty without a resonance
+    gains: PiGains | None  # to play it with
     pi_alone: Capture | None
     uncovered: Gaps
     misfit: str  # why the connected drive would refuse the move
     cautions: list[str]  # the limits that it exceeds, or how that drive would cut it back or move the axis for it
+
+    @property
+    def harms_load(self) -> bool:
+        """Whether holding the motor on its target leaves the load worse off than physics would."""
+        model, physics = self.loads.get("icl"), self.loads.get("physics")
+        return bool(model and physics and self.tables["icl"].track == "motor" and model.rmse_rad_s > physics.rmse_rad_s)
 
 
 def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | None) -> Analysis:
@@ -62,34 +95,43 @@ def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | No
         getattr(identification, part)
     limits = limits or stand_in_limits(captures)
     bounds = covered(captures, limits)
-    moves = {kind: preset(kind, *bounds) for kind in MOVES} | {"points": covered_points(captures, limits)}
+    moves = {kind: preset(kind, *bounds) for kind in ALL_MOVES} | {"points": covered_points(captures, limits)}
     return Analysis(identification, moves, limits.max_speed_rad_s, notices)
 
 
-def predict(
-    identification: Identification,
-    move: Move | Profile,
-    session: Session | None,
-    gains: PiGains | None,
-    limits: Limits | None,
-) -> Prediction:
+def predict(known: Identification, request: Request, session: Session | None) -> Prediction:
+    move, limits = request.move, request.limits or stated_limits(known)
     profile = move.evenly() if isinstance(move, Profile) else move.profile(PREVIEW_RATE_HZ)
     if own_rate_hz(profile) is None:
         profile = profile.resampled(PREVIEW_RATE_HZ)
-    tables = {method: identification.table(profile, method) for method in PREDICTED_METHODS}
+    shaping = None
+    if request.shaper and known.load_mode:
+        shaping = known.shaping(profile, None if request.shaper == BEST_SHAPER else request.shaper)
+        profile = shaping.move
+    tables = {method: known.table(profile, method, track=request.track, limits=limits) for method in PREDICTED_METHODS}
+    gains = request.gains
+    if request.position_loop:
+        gains = gains or (session.gains if session else identified_rig(known).gains)
+        gains = replace(gains, position_per_s=request.position_per_s or _position_gain_per_s(known, gains))
     try:
-        pi_alone = pi_current(identification, profile)
+        pi_alone = pi_current(known, profile, gains)
+        loads = {method: load for method, table in tables.items() if (load := predict_load(known, table, gains))}
     except InputError:  # a capture that cannot be simulated can still be predicted from
-        pi_alone = None
-    misfit, cautions = "", limits_exceeded(tables["icl"], limits or stated_limits(identification))
+        pi_alone, loads = None, {}
+    misfit, cautions = "", limits_exceeded(tables["icl"], limits)
     try:
         if session:
             preview = session.preview(tables["icl"], gains)
             cautions += filter(None, (preview.clipping, session.relocation(preview)))
     except IclError as error:
         misfit, cautions = str(error), []
-    cautions += position_notices(identification.learned, profile)
-    return Prediction(profile, tables, pi_alone, identification.uncovered(profile), misfit, cautions)
+    cautions += position_notices(known.learned, profile) + load_notices(known, tables["icl"], request.display)
+    return Prediction(profile, shaping, tables, loads, gains, pi_alone, known.uncovered(profile), misfit, cautions)
+
+
+@lru_cache(maxsize=1)
+def _position_gain_per_s(known: Identification, gains: PiGains) -> float:
+    return judge_gains(known, gains).position_gain_per_s
 
 
 class Derived[T]:

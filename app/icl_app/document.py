@@ -1,6 +1,7 @@
 """The open project, and which of its results no longer match their inputs."""
 
 import json
+import re
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,11 +13,13 @@ from icl_core.files.project.archive import Project
 from icl_core.signals import Capture, FeedforwardTable, PiGains, Profile
 from icl_core.signals.chirp import ChirpOptions
 from icl_core.signals.methods import Run
-from icl_core.signals.moves import Move
+from icl_core.signals.moves import POSITIONING_MOVES, Move
+from icl_core.signals.profile import Track
 
 EMULATED = "emulated:"  # a device is this and a rig's name, or else a port
 RIGS = {"bldc": "BLDC with a flywheel", "stepper": "Stepper with a flywheel", "slide": "Belt-driven slide"}
 FILE_MOVE = "file"
+BEST_SHAPER = "best"
 
 Input = Literal["machine", "limits", "captures", "move", "model", "gains", "export"]
 INPUT_NAMES: dict[str, str] = {
@@ -39,7 +42,12 @@ class View(BaseModel):
     move: str = "points"
     move_file: str = ""
     lead_m: float | None = None  # for mm/s, where no limits give it
+    track: Track | None = None  # None: the load for a positioning move, and otherwise the motor
+    shaper: str = ""  # none, "best" or a kind
+    window_rad: float | None = None  # to settle into
     use_tuned_gains: bool = False
+    position_loop: bool = False
+    position_per_s: float | None = None  # its gain; None for the proposed one
     export: str = ""  # a method, "coefficients" or "other-drive"; empty for the usual table
     rate_hz: float | None = None  # of playback
     other_drive: str = ""
@@ -87,6 +95,10 @@ class Document:
     @property
     def move(self) -> Move | Profile | None:
         return self.project.moves.get(self.view.move)
+
+    @property
+    def track(self) -> Track:
+        return self.view.track or ("load" if self.view.move in POSITIONING_MOVES else "motor")
 
     @property
     def tuned_gains(self) -> PiGains | None:
@@ -153,6 +165,10 @@ class Document:
                 return f"{subject} has changed since this result was made."
         return None
 
+    def is_from_these_captures(self, result: str) -> bool:
+        now = self._fingerprint("captures")
+        return self.view.inputs_of.get(result, {}).get("captures", now) == now
+
     def _fingerprint(self, name: str) -> str:
         project = self.project
         match name:
@@ -161,11 +177,14 @@ class Document:
             case "captures":
                 return " ".join(_checksum(capture) for capture in self.prompt)
             case "move":
-                return _checksum(self.move) if isinstance(self.move, Profile) else repr(self.move)
+                move = _checksum(self.move) if isinstance(self.move, Profile) else repr(self.move)
+                return move + " for the load" * (self.track == "load") + self.view.shaper
             case "model":
                 return project.model_hash or ""
             case "gains":
-                return repr(self.chosen_gains)
+                return (
+                    _gains_text(self.chosen_gains) + f" position {self.view.position_per_s}" * self.view.position_loop
+                )
             case "export":
                 refined = self.refined_table if self.view.export in ("", "refined") else None
                 return repr((self.view.export, self.view.rate_hz, refined and zlib.crc32(refined.iq_a.tobytes())))
@@ -179,6 +198,11 @@ def rig_of(device: str) -> str | None:
 
 def device_name(device: str) -> str:
     return RIGS.get(rig_of(device) or "", device)
+
+
+def _gains_text(gains: PiGains | None) -> str:
+    """Without the fields that are not set, so that it equals the text in an older project."""
+    return re.sub(r", \w+=None", "", repr(gains))
 
 
 def _checksum(signal: Capture | Profile) -> str:

@@ -1,17 +1,16 @@
 """The units in which the app shows speeds, distances and accelerations."""
 
-import math
 import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from icl_core.signals.mechanical import NO_LEAD_M
-from icl_core.signals.moves import Move, Points, parameters
+from icl_core.signals.display import LINEAR, Display, Unit
+from icl_core.signals.moves import POSITIONING_MOVES, Move, Points, Targets, parameters
 from icl_core.signals.units import RPM, Axis, factor
 
 # speed: (distance, acceleration)
 FAMILIES = {"rpm": ("turns", "rpm/s"), "rad/s": ("rad", "rad/s²"), "mm/s": ("mm", "mm/s²")}
-LINEAR = "mm/s"
+JERKS = {"rpm/s": "rpm/s²", "rad/s²": "rad/s³", "mm/s²": "mm/s³"}
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[+-]\d+)?"
 _OPTIONS = {  # what the core's messages say to users of the command line, and what to say in its place
     r"with --flip-current": "again with “Reverse the current's sign” ticked",
@@ -21,58 +20,38 @@ _OPTIONS = {  # what the core's messages say to users of the command line, and w
 _AMOUNTS = re.compile(rf"(?<![\w.,])((?:{_NUMBER} (?:to|and|against) )?{_NUMBER}) (rad/s²|rad/s|rpm)")
 
 
-@dataclass(frozen=True)
-class Unit:
-    name: str
-    si: float = 1.0  # the size of one, in SI units
-
-    @property
-    def suffix(self) -> str:
-        return self.name if self.name in ("", "°") else f" {self.name}"
-
-    def number(self, si: float, digits: int = 3) -> str:
-        shown = si / self.si
-        return f"{shown:.0f}" if abs(shown) >= 10 ** (digits - 1) else f"{shown:#.{digits}g}" if shown else "0"
-
-    def rounded_down(self, si: float) -> float:
-        """To two digits in this unit, and never larger in size."""
-        step = 10 ** (math.floor(math.log10(abs(si / self.si))) - 1) * self.si
-        return float(math.trunc(si / step * (1 + 1e-9)) * step)
-
-    def text(self, si: float, digits: int = 3) -> str:
-        return f"{self.number(si, digits)}{self.suffix}"
-
-
-SECONDS, MILLISECONDS, HERTZ = Unit("s"), Unit("ms", 1e-3), Unit("Hz")
+SECONDS, HERTZ = Unit("s"), Unit("Hz")
 AMPERES, MILLIMETRES, PERCENT = Unit("A"), Unit("mm", 1e-3), Unit("%", 1e-2)
 
 
 @dataclass(frozen=True)
 class Units:
     speed: Unit
-    distance: Unit
+    distance: Unit  # for travel
     acceleration: Unit
-    effort: Unit = AMPERES  # the capture's own
+    position: Unit  # for positioning: mm or degrees
+    effort: Unit  # the capture's own
 
     @classmethod
     def of(cls, speed: str, lead_m: float | None, effort: str = "A") -> Units:
         """Millimetres need a lead; without one they give way to rpm. A log without a shaft has nothing else."""
-        if lead_m == NO_LEAD_M:
-            speed = LINEAR
         if speed not in FAMILIES or (speed == LINEAR and not lead_m):
             speed = "rpm"
-        distance, acceleration = FAMILIES[speed]
-        axis = Axis(lead_m=lead_m or None)
-        speed_si = factor(speed, "speed", axis)
-        return cls(
-            Unit(speed, speed_si),
-            Unit(distance, factor(distance, "position", axis)),
-            Unit(acceleration, speed_si),
-            Unit(effort),
-        )
+        shown = Display.for_axis(lead_m or None, speed, effort)
+        distance, acceleration = FAMILIES[shown.speed.name]
+        size = factor(distance, "position", Axis(lead_m=lead_m or None))
+        return cls(shown.speed, Unit(distance, size), Unit(acceleration, shown.speed.si), shown.distance, shown.effort)
+
+    @property
+    def display(self) -> Display:
+        return Display(self.speed, self.position, self.effort)
+
+    def for_move(self, move: object) -> Units:
+        return replace(self, distance=self.position) if type(move) in POSITIONING_MOVES.values() else self
 
     def of_quantity(self, quantity: str) -> Unit:
-        lengths = {"speed": self.speed, "position": self.distance, "acceleration": self.acceleration}
+        jerk = Unit(JERKS[self.acceleration.name], self.acceleration.si)
+        lengths = {"speed": self.speed, "position": self.distance, "acceleration": self.acceleration, "jerk": jerk}
         return (lengths | {"time": SECONDS, "frequency": HERTZ}).get(quantity, Unit(""))
 
     def tidy(self, move: Move) -> Move:
@@ -84,10 +63,12 @@ class Units:
                 tuple(round(time_s, 3) for time_s in move.time_s), tuple(share * speed for speed in move.velocity_rad_s)
             )
         sizes: dict[str, Any] = {
-            each.name: self.of_quantity(each.quantity).rounded_down(getattr(move, each.name))
-            for each in parameters(type(move))
-            if each.quantity in ("speed", "position", "acceleration")
+            each.name: self.for_move(move).of_quantity(each.quantity).rounded_down(size)
+            for each in parameters(move)
+            if each.quantity in ("speed", "position", "acceleration", "jerk") and (size := getattr(move, each.name))
         }
+        if isinstance(move, Targets):
+            sizes["positions_rad"] = tuple(place and self.position.rounded_down(place) for place in move.positions_rad)
         return replace(move, **sizes)
 
     def restate(self, sentence: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from icl_app.analyst import Analysis, Analyst, Derived, Prediction, analyse, predict
+from icl_app.analyst import Analysis, Analyst, Derived, Prediction, Request, analyse, predict
 from icl_app.document import Document
 from icl_app.settings import Settings
 from icl_app.units import Units
@@ -18,7 +18,7 @@ from icl_core.files.project.recovery import Abandoned, Autosave
 from icl_core.jobs import Job, Progress
 from icl_core.library import models
 from icl_core.signals import PiGains
-from icl_core.signals.moves import MOVES
+from icl_core.signals.moves import ALL_MOVES
 lazy from icl_core.workflow.preconditions import why_not_play
 lazy from icl_core.workflow.saved_models import open_model
 lazy from icl_core.workflow.session import Session
@@ -115,6 +115,12 @@ class Workbench(QObject):
             project, path = self.document.snapshot(), self.document.path
             self.saver.submit(Task(lambda _: self._autosave.save(project, path), failed=self.trouble.emit))
         self.refresh()
+
+    def choose(self, **choices: object) -> None:
+        """Change fields of the document's view."""
+        for name, value in choices.items():
+            setattr(self.document.view, name, value)
+        self.edited()
 
     def adopt_recovered(self, work: Abandoned) -> None:
         """The crashed process's copy goes only once this one has its own."""
@@ -274,13 +280,24 @@ class Workbench(QObject):
                 self._rebuild_model(self.model)
             return
         project.model_hash = analysis.identification.model_hash
-        if document.move is None and document.view.move in MOVES:
+        if document.move is None and document.view.move in ALL_MOVES:
             project.moves[document.view.move] = self.units.tidy(analysis.first_moves[document.view.move])
         if (move := document.move) is None:
             self.prediction.forget()
             return
         session = None if self.why_not_move() else self.session
-        wanted = (analysis.identification, move, session, document.chosen_gains, project.limits)
+        view, gains = document.view, document.chosen_gains
+        request = Request(
+            move,
+            document.track,
+            view.shaper,
+            gains,
+            view.position_loop,
+            view.position_per_s,
+            project.limits,
+            self.units.display,
+        )
+        wanted = (analysis.identification, request, session)
         self.prediction.want((wanted, session and (session.report, session.gains)), partial(predict, *wanted))
         if prediction := self.prediction.value:
             project.tables.update(prediction.tables)

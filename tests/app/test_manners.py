@@ -12,11 +12,12 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QScrollArea
 
 from icl_app import theme
 from icl_app.measuring.meter import metered
-from icl_app.units import Unit, Units
+from icl_app.units import Units
 from icl_app.widgets.number import NumberField
 from icl_app.window import Window
 from icl_core.signals import Limits
-from icl_core.signals.moves import MOVES, preset
+from icl_core.signals.display import Unit
+from icl_core.signals.moves import ALL_MOVES, preset
 
 
 def python(code, **environment):
@@ -145,7 +146,7 @@ def test_sentences_are_restated_in_the_users_units():
     )
 
 
-@given(st.sampled_from(list(MOVES)), st.sampled_from(["rpm", "rad/s", "mm/s"]), st.floats(1e-2, 1e4))
+@given(st.sampled_from(list(ALL_MOVES)), st.sampled_from(["rpm", "rad/s", "mm/s"]), st.floats(1e-2, 1e4))
 def test_rounding_a_suggested_move_never_makes_it_faster_or_longer(kind, unit, speed_rad_s):
     move = preset(kind, Limits(speed_rad_s, 1.0, (-speed_rad_s, speed_rad_s / 2)))
     before, after = move.profile(200), Units.of(unit, 0.04).tidy(move).profile(200)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 
 from icl_app.widgets.number import NumberField
 from icl_core.files.read.load import load_table
-from icl_core.signals.moves import MOVES
+from icl_core.signals.moves import ALL_MOVES
 from icl_core.signals.units import RPM
 from icl_core.workflow.exporting.other_drives import drive_settings
 
@@ -81,10 +81,11 @@ def test_compare_and_tune_are_simulated_and_say_so(offline):
 
 
 def test_every_kind_of_move_is_predicted_and_follows_its_edits(offline):
-    for kind in MOVES:
+    for kind in ALL_MOVES:
         offline.choose("Kind of move", kind)
         assert offline.bench.document.move.kind == kind
         assert len(offline.page.plot.rows["current"].traces) == 3
+    offline.choose("Kind of move", "points")
     offline.page.editor.points.table.item(2, 1).setText("123,5")
     offline.settle()
     assert offline.bench.document.move.velocity_rad_s[2] == pytest.approx(123.5 * RPM)

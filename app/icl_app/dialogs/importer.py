@@ -13,7 +13,7 @@ from icl_app.analyst import Analyst, Derived
 from icl_app.plots.plot import Plot
 from icl_app.plots.row import Trace
 from icl_app.plots.tracking import current_axis
-from icl_app.units import HERTZ, MILLIMETRES, SECONDS, Unit, Units
+from icl_app.units import HERTZ, MILLIMETRES, SECONDS, Units
 from icl_app.widgets.basics import Banner, Choice, Form, allow, button, card, column, label, row
 from icl_app.widgets.number import LARGEST, NumberField
 from icl_core.errors import InputError
@@ -22,6 +22,7 @@ from icl_core.files.read.columns import Log
 from icl_core.files.read.load import capture_from, profile_from, settle
 from icl_core.files.read.log import read_log
 from icl_core.signals import Capture, Profile, units
+from icl_core.signals.display import Unit
 from icl_core.signals.methods import colour
 
 Kind = Literal["capture", "profile"]

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from PySide6.QtWidgets import QDialog, QLineEdit, QWidget
 
-from icl_app.units import Unit
 from icl_app.widgets.basics import Banner, Choice, Form, allow, button, card, column, label, row
 from icl_app.widgets.number import NumberField
 from icl_core.drive.tmc9660.setup import Setup
 from icl_core.errors import IclError
 from icl_core.library.setups import delete_setup, presets, save_setup, saved_setups
 from icl_core.signals import Limits
+from icl_core.signals.display import Unit
 
 MILLIOHMS = Unit("mΩ", 1e-3)
 SCALING_TIP = (

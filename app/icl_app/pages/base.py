@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
 from icl_app.dialogs.files import ask_save
 from icl_app.document import Document, Input
 from icl_app.plots.live import LiveRuns
-from icl_app.widgets.basics import Banner, Part, Tone, column, label, listed, panel, row
+from icl_app.widgets.basics import Banner, Part, Remedy, Tone, column, label, listed, panel, row
 from icl_app.widgets.footer import Action
 from icl_app.widgets.sidebar import StepState
 from icl_app.widgets.views import Views
@@ -41,6 +41,7 @@ class Page(QWidget):
         super().__init__()
         self.bench = bench
         self.banner = Banner(closable=True)
+        self.notices = Banner(folded=True, narrow=True)  # of the last job; above the settings, to spare the plots
         self.live = LiveRuns()
         self.has_failed = False
         self.controls = QWidget()
@@ -50,11 +51,12 @@ class Page(QWidget):
     def arrange(self, controls: Iterable[Part], body: QLayout, views: Views | None = None) -> None:
         """Cards with settings on the left, and results on the right, with the tabs of their `views` above."""
         self.controls = scrolling(column(*controls))
-        self.controls.setFixedWidth(CONTROLS_WIDTH)
+        side = panel(column(self.notices, self.controls))
+        side.setFixedWidth(CONTROLS_WIDTH)
         purpose = label(self.purpose, "muted", wrap=True)
         heading = row(label(self.title, "title"), purpose, *([views.bar] if views else []), gap=14)
         heading.setStretchFactor(purpose, 1)
-        content = row(self.controls, body)
+        content = row(side, body)
         content.setStretch(1, 1)
         layout = column(heading, self.banner, content)
         layout.setStretchFactor(content, 1)
@@ -78,6 +80,7 @@ class Page(QWidget):
     def reset(self) -> None:
         """Another project has been opened."""
         self.banner.clear()
+        self.notices.clear()
         self.has_failed = False
 
     @property
@@ -116,6 +119,7 @@ class Page(QWidget):
         if self.bench.activity:
             return
         self.banner.clear()
+        self.notices.clear()
         self.live, self.has_failed, self._notices = LiveRuns(), False, {}
         task = Task(work, done, self.failed, progress, self.live.add, self.notice)
         self.bench.start(Activity(self.key, Progress(stage), moves), task, needs_libraries=needs_libraries)
@@ -135,7 +139,7 @@ class Page(QWidget):
 
     def save_image(self, picture: QImage) -> None:
         if self.bench.activity:  # a dialog would stand between the user and Stop
-            self.notice("Wait for the work in progress, and then save the image.")
+            self.banner.tell("Wait for the work in progress, and then save the image.")
         elif path := ask_save(self, self.bench.settings, "Save the image", self.key, {".png": "PNG image"}):
             self.start(
                 "Saving the image",
@@ -146,7 +150,7 @@ class Page(QWidget):
 
     def notice(self, sentence: str) -> None:
         self._notices[re.sub(r"\d", "", sentence)] = sentence  # the same notice with other figures replaces it
-        self.banner.tell(self.bench.units.restate(listed(list(self._notices.values()))), "info")
+        self.notices.tell(self.bench.units.restate(listed(list(self._notices.values()))), "info")
 
     def failed(self, error: IclError) -> None:
         message = self.bench.units.restate(str(error))
@@ -173,14 +177,16 @@ class Page(QWidget):
     def result_state(self, result: str, summary: str) -> StepState:
         return StepState("stale", "Out of date") if self.document.staleness(result) else StepState("done", summary)
 
-    def show_verdict(self, banner: Banner, result: str, verdict: str, tone: Tone = "good") -> None:
+    def show_verdict(
+        self, banner: Banner, result: str, verdict: str, tone: Tone = "good", remedy: Remedy | None = None
+    ) -> None:
         """A result in one sentence, or why it is out of date."""
         if self.working or not verdict:
             banner.clear()
         elif staleness := self.document.staleness(result):
             banner.tell(f"Out of date. {staleness}", "warning")
         else:
-            banner.tell(self.bench.units.restate(verdict), tone)
+            banner.tell(self.bench.units.restate(verdict), tone, remedy)
 
 
 def _write_image(picture: QImage, path: Path) -> None:

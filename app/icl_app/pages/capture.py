@@ -11,7 +11,7 @@ from icl_app.pages.importing import import_file
 from icl_app.plots.plot import Plot
 from icl_app.plots.row import Limit, Trace
 from icl_app.plots.tracking import TrackingPlot, show_friction
-from icl_app.units import AMPERES, HERTZ, PERCENT, SECONDS, Unit, Units
+from icl_app.units import AMPERES, HERTZ, PERCENT, SECONDS, Units
 from icl_app.widgets.basics import Banner, Choice, Facts, Form, Tone, allow, button, card, column, label, say
 from icl_app.widgets.check_list import CheckList
 from icl_app.widgets.footer import Action
@@ -26,6 +26,7 @@ from icl_core.identification.grade import Grade, grade
 from icl_core.identification.response import FrequencyResponse, frequency_response
 from icl_core.signals import Capture, Profile
 from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
+from icl_core.signals.display import Unit
 from icl_core.signals.methods import colour
 
 CHIRPS = {ChirpOptions(): "Standard sweep", PAPER_CHIRP: "The paper's sweep (17 min)"}

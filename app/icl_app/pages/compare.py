@@ -1,24 +1,44 @@
 """Compare: the methods on one move, interleaved and repeated."""
 
+from dataclasses import dataclass
 from functools import partial
 
 from PySide6.QtWidgets import QSpinBox
 
 from icl_app import theme
 from icl_app.analyst import Derived
-from icl_app.pages.playing import PlayingPage
-from icl_app.plots.tracking import current_axis
-from icl_app.units import MILLISECONDS, Unit
-from icl_app.widgets.basics import Banner, Choice, Form, allow, card, check_box, column, label, panel, say, swatch
+from icl_app.document import BEST_SHAPER
+from icl_app.pages.playing import PlayingPage, entries
+from icl_app.plots.outcomes import Following, LoadPlot, PositionPlot
+from icl_app.widgets.basics import (
+    Banner,
+    Choice,
+    Form,
+    Remedy,
+    allow,
+    card,
+    check_box,
+    column,
+    label,
+    panel,
+    say,
+    swatch,
+)
 from icl_app.widgets.footer import Action
+from icl_app.widgets.number import NumberField
 from icl_app.widgets.sidebar import StepState
 from icl_app.widgets.table import ResultTable
+from icl_app.widgets.views import Views
 from icl_app.workbench import Workbench
-from icl_core.control.metrics import Spread
+from icl_core.control.load.motion import LoadMotion
+from icl_core.control.positioning import default_window_rad
 from icl_core.jobs import Job
 from icl_core.signals import methods
+from icl_core.signals.display import Display, Unit
 from icl_core.signals.methods import Run
 from icl_core.workflow.compare import Comparison, compare
+from icl_core.workflow.comparison import ScoreTable
+from icl_core.workflow.known import Identification
 from icl_core.workflow.simulated import IDENTIFIED_CAVEAT, identified_player
 
 METHODS = {
@@ -32,17 +52,28 @@ METHODS = {
 }
 TICKED_AT_FIRST = ("pi", "physics", "icl")
 EMPTY = "No comparison yet.\nEach method plays the same move in turn, and the traces grow here."
-SETTLING = (
-    "From the start of a hold until the error stays within 2 % of the peak speed, in the slowest hold. "
-    "A hold that never settles counts with its whole length."
-)
+SPREAD = "Mean ± standard deviation over the repeats."
+POSITION_LOOP_TIP = "The chip also corrects the position. Refine and Export then use this loop too."
+REMEDIES = {"track": ("Track the load", {"track": "load"}), "shape": ("Shape the move", {"shaper": BEST_SHAPER})}
 NO_GAINS = "The log holds no PI gains, so well-tuned ones stand in for those found."
 
 
-def scored(runs: tuple[Run, ...]) -> Comparison:
-    comparison = Comparison(runs)
-    comparison.scores  # noqa: B018 (computed here, off the GUI thread)
-    return comparison
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """A comparison, with all that the page shows worked out off the GUI thread."""
+
+    comparison: Comparison
+    tables: dict[str, ScoreTable]  # by the first word of their title
+    following: dict[str, Following]  # of each method's last run
+    loads: dict[str, LoadMotion]
+
+
+def scored(runs: tuple[Run, ...], known: Identification | None, window_rad: float | None, display: Display) -> Scored:
+    comparison, last = Comparison(runs, known, window_rad), {run.method: run for run in runs}
+    tables = {table.title.split()[0]: table for table in comparison.tables(display)}
+    following = {method: Following.of(run) for method, run in last.items() if comparison.is_positioning}
+    loads = {method: load for method, run in last.items() if (load := comparison.load_of(run))}
+    return Scored(comparison, tables, following, loads)
 
 
 class ComparePage(PlayingPage):
@@ -61,15 +92,35 @@ class ComparePage(PlayingPage):
         form = Form()
         form.add("Run on", self.where, "The drive, or a simulation of the machine that the model identified.")
         form.add("Repeats", self.repeats, "The methods take turns, so that a machine which warms up favours none.")
+        self.settling_window = NumberField()
+        self.position_loop = check_box("Close the position loop", POSITION_LOOP_TIP)
+        self.position_gain = NumberField(unit=Unit("/s"))
+        self._position = Form()
+        self._position.add("Window, ±", self.settling_window, "A stop has settled once the position stays this near.")
+        self._position.addRow(self.position_loop)
+        self._position.add("Position gain", self.position_gain, "Enter 0 for the gain proposed for these PI gains.")
+        self._position_card = card("Position", self._position)
+        self.position_plot, self.load_plot, self.tabs = PositionPlot(), LoadPlot(), Views()
+        self._views = {"Motor": self.plot, "Position": self.position_plot, "Load": self.load_plot}
+        for name, view in self._views.items():
+            self.tabs.add(view, name)
         self.note = label(role="small", wrap=True)
         self.verdict, self.table = Banner(folded=True), ResultTable()
         scores = column(self.table)
         scores.setContentsMargins(8, 4, 8, 4)
         self._scores_card = panel(scores, "card")
-        body = column(self.verdict, self.plot, self._scores_card, gap=8)
-        body.setStretchFactor(self.plot, 1)
-        self.arrange([card("Methods", *self.methods.values()), card("Runs", form, self.tuned, self.note), None], body)
-        self._comparison: Derived[Comparison] = bench.analyst.derived()
+        body = column(self.verdict, self.tabs, self._scores_card, gap=8)
+        body.setStretchFactor(self.tabs, 1)
+        methods_card = card("Methods", column(*self.methods.values(), gap=4))
+        self.arrange(
+            [methods_card, card("Runs", form, self.tuned, self.note), self._position_card, None], body, self.tabs
+        )
+        self._scored: Derived[Scored] = bench.analyst.derived()
+        self._first_view_due = True
+        self.tabs.currentChanged.connect(self._show_scores)
+        self.settling_window.edited.connect(lambda: bench.choose(window_rad=self.settling_window.si or None))
+        self.position_loop.clicked.connect(lambda closed: bench.choose(position_loop=closed))
+        self.position_gain.edited.connect(lambda: bench.choose(position_per_s=self.position_gain.si or None))
         self._had_drive = False
         self.where.activated.connect(bench.refresh)
         self.repeats.valueChanged.connect(bench.refresh)
@@ -111,7 +162,7 @@ class ComparePage(PlayingPage):
         return [Action(text, self.compare, why_not, hint)]
 
     def refresh(self) -> None:
-        session, runs = self.bench.session, self.document.runs(self.key)
+        session = self.bench.session
         self.where.offer(({"drive": "The drive"} if session else {}) | {"simulation": "A simulation"})
         if session and not self._had_drive:
             self.where.choose("drive")
@@ -132,56 +183,87 @@ class ComparePage(PlayingPage):
         )
         lacks_gains = any(capture.gains is None for capture in self.document.prompt[:1])
         say(self.note, "\n\n".join([IDENTIFIED_CAVEAT, *[NO_GAINS] * lacks_gains]) if self.simulating else real)
+        self._show_position_choices()
+        self._show_result()
+
+    def _show_position_choices(self) -> None:
+        view, prediction = self.document.view, self.bench.prediction.latest
+        self._position_card.setVisible(prediction is not None)
+        if prediction is None:
+            return
+        self.settling_window.set_unit(self.bench.units.position)
+        self.settling_window.si = view.window_rad or default_window_rad(prediction.profile)
+        self.position_loop.setChecked(view.position_loop)
+        self._position.setRowVisible(self.position_gain, view.position_loop)
+        self.position_gain.si = view.position_per_s or (prediction.gains and prediction.gains.position_per_s) or 0.0
+
+    def _show_result(self) -> None:
+        runs, analysis, units = self.document.runs(self.key), self.bench.analysis.value, self.bench.units
         if runs:
-            self._comparison.want(tuple(runs), partial(scored, tuple(runs)))
+            # Another machine's model says nothing of the load in these runs.
+            known = analysis.identification if analysis and self.document.is_from_these_captures(self.key) else None
+            inputs = (tuple(runs), known, self.document.view.window_rad, units.display)
+            self._scored.want(inputs, partial(scored, *inputs))
         else:
-            self._comparison.forget()
-        comparison = self._comparison.latest
-        self._scores_card.setVisible(comparison is not None)
-        self.show_verdict(self.verdict, self.key, comparison.sentence if comparison else "")
-        if comparison:
-            self._show_scores(comparison)
+            self._scored.forget()
         if self.working and self.live.runs:
             self.draw_live()
         else:
             self.show_finished(runs)
+        result = self._scored.latest
+        self._scores_card.setVisible(result is not None)
+        self.tabs.offer(*(self._views[name] for name in (result.tables if result and not self.working else ["Motor"])))
+        if result is None:
+            self.verdict.clear()
+            return
+        comparison = result.comparison
+        self.show_verdict(
+            self.verdict, self.key, comparison.describe(units.display), comparison.tone, self._remedy(comparison)
+        )
+        move, source = comparison.runs[0].table.wanted, comparison.source
+        self.position_plot.show_runs(
+            entries(result.following.items(), source), move, comparison.settling_window_rad, units
+        )
+        self.load_plot.show_loads(entries(result.loads.items(), "estimated"), units)
+        if self._first_view_due and self._scored.value and not self.working:  # the one that the verdict is about
+            self._first_view_due = False
+            judged = "Load" if comparison.track == "load" or comparison.remedy else "Position"
+            self.tabs.setCurrentWidget(self._views[judged if judged in result.tables else "Motor"])
+        self._show_scores()
+
+    def _remedy(self, comparison: Comparison) -> Remedy | None:
+        """It changes the move and nothing else: the motor waits for the usual button."""
+        if comparison.remedy is None:
+            return None
+        name, choice = REMEDIES[comparison.remedy]
+        is_in_use = comparison.remedy == "shape" and self.document.view.shaper
+        return None if is_in_use else (name, lambda: self.bench.choose(**choice))
 
     def live_source(self) -> str:
         return "simulated" if self.simulating else super().live_source()
 
-    def _show_scores(self, comparison: Comparison) -> None:
-        speed, current = self.bench.units.speed, self.bench.units.effort
-        spread = "Mean ± standard deviation over the repeats."
-        columns = {
-            "Method": "",
-            f"RMS error ({speed.name})": f"The root mean square of target minus velocity. {spread}",
-            f"Peak error ({speed.name})": f"The largest difference from the target. {spread}",
-            "Settling (ms)": f"{SETTLING} {spread}",
-            f"RMS {current_axis(current.name)[0].lower()} ({current.name})": f"What heats the motor. {spread}",
-            "Runs": "",
-        }
-        scores = comparison.scores
-        rows = [
-            [
-                methods.label(method),
-                _text(each.rmse_rad_s, speed),
-                _text(each.peak_error_rad_s, speed),
-                _text(each.settling_time_s, MILLISECONDS),
-                _text(each.rms_current_a, current),
-                str(each.repeats),
-            ]
-            for method, each in scores.items()
-        ]
-        errors = list(comparison.rmse_rad_s.values())
+    def _show_scores(self) -> None:
+        name = next(name for name, view in self._views.items() if view is self.tabs.currentWidget())
+        if (result := self._scored.latest) is None or name not in result.tables:
+            return
+        table, comparison = result.tables[name], result.comparison
+        columns = {heading: f"{meaning} {SPREAD}" for heading, meaning in table.columns.items()}
+        is_judged = name == ("Load" if comparison.track == "load" and result.loads else "Motor")
         self.table.show_rows(
-            columns, rows, [theme.ink(methods.colour(method)) for method in scores], errors.index(min(errors))
+            {"Method" if name == "Motor" else table.title: ""} | columns | {"Runs": ""},
+            [
+                [methods.label(method), *cells, str(comparison.scores[method].repeats)]
+                for method, cells in table.rows.items()
+            ],
+            [theme.ink(methods.colour(method)) for method in table.rows],
+            list(table.rows).index(comparison.best) if is_judged and comparison.best else None,
         )
 
     def compare(self) -> None:
         document, identification, profile = self.document, self.identification, self.profile
         session, limits = None if self.simulating else self.session, document.project.limits
         chosen, repeats, on_run = self.chosen, self.repeats.value(), self.recorder(self.key)
-        gains, tuned_gains, refined = document.chosen_gains, document.tuned_gains, document.refined_table
+        track, gains, tuned_gains, refined = document.track, self.gains, document.tuned_gains, document.refined_table
         tables = {"refined": refined} if refined and "refined" in chosen else {}
 
         def work(job: Job) -> None:
@@ -192,6 +274,7 @@ class ComparePage(PlayingPage):
                 profile,
                 chosen,
                 repeats=repeats,
+                track=track,
                 gains=gains,
                 tuned_gains=tuned_gains,
                 tables=tables,
@@ -199,12 +282,6 @@ class ComparePage(PlayingPage):
                 job=job,
             )
 
+        self.tabs.setCurrentWidget(self.plot)
+        self._first_view_due = True
         self.start("Starting the comparison", work, moves=session is not None)
-
-
-def _text(spread: Spread | None, unit: Unit) -> str:
-    if spread is None:
-        return "–"
-    mean = unit.number(spread.mean)
-    decimals = len(mean.partition(".")[2])
-    return mean if spread.std is None or "e" in mean else f"{mean} ± {spread.std / unit.si:.{decimals}f}"

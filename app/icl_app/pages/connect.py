@@ -12,7 +12,6 @@ from icl_app.dialogs.question import ask
 from icl_app.dialogs.setup import SetupDialog
 from icl_app.document import device_name, rig_of
 from icl_app.pages.base import BUSY, Page, scrolling
-from icl_app.units import LINEAR
 from icl_app.widgets.basics import (
     Banner,
     Facts,
@@ -35,6 +34,7 @@ from icl_core.drive.tmc9660.setup import Setup, describe_gains
 from icl_core.errors import Cancelled, IclError, InputError
 from icl_core.jobs import Job
 from icl_core.signals import Limits, PiGains
+from icl_core.signals.display import LINEAR
 lazy from icl_core.workflow.session import PortInfo, Session, connect, connect_emulated, list_ports
 
 SETUP_TIPS = {
@@ -331,7 +331,7 @@ class ConnectPage(Page):
         )
 
     def _checked(self, session: Session) -> None:
-        self.banner.clear()  # the check's card repeats its notices
+        self.notices.clear()  # the check's card repeats its notices
         self._adopt(session)
 
     def save_diagnostics(self) -> None:

@@ -18,7 +18,7 @@ from icl_app.pages.playing import PlayingPage
 from icl_app.plots.plot import Plot
 from icl_app.plots.row import Trace
 from icl_app.plots.tracking import current_axis, show_friction
-from icl_app.units import HERTZ, Unit
+from icl_app.units import HERTZ
 from icl_app.widgets.basics import Banner, Choice, Facts, Form, card, column, label, say
 from icl_app.widgets.drive_settings import DRIVE_NAMES, SettingsText
 from icl_app.widgets.footer import Action
@@ -27,6 +27,7 @@ from icl_app.widgets.sidebar import StepState
 from icl_app.widgets.views import Views
 from icl_app.workbench import Workbench
 from icl_core.signals import Array, Capture, FeedforwardTable, Profile
+from icl_core.signals.display import Unit
 from icl_core.signals.methods import Run, colour
 from icl_core.workflow.exporting.coefficients import COEFFICIENT_FORMATS, export_coefficients
 from icl_core.workflow.exporting.export import (
@@ -233,7 +234,15 @@ class ExportPage(PlayingPage):
         say(self.about, ABOUT_FORMAT[self.format.value])
         if analysis and prediction:
             move = (self.document.refined_table if method == "refined" else None) or prediction.profile
-            inputs = (analysis.identification, move, method, self.rate_hz, self._link_hz(analysis.identification))
+            inputs = (
+                analysis.identification,
+                move,
+                method,
+                self.rate_hz,
+                self._link_hz(analysis.identification),
+                self.document.track,
+                self.document.project.limits,
+            )
             self._shipment.want(inputs, partial(prepare, *inputs))
         else:
             self._shipment.forget()
@@ -317,8 +326,7 @@ class ExportPage(PlayingPage):
 
     def _choose(self, **choice: object) -> None:
         self.banner.clear()
-        self.document.view = self.document.view.model_copy(update=choice)
-        self.bench.edited()
+        self.bench.choose(**choice)
 
     def _remember_format(self) -> None:
         self.bench.settings.setValue("format", self.format.value)
@@ -340,7 +348,7 @@ class ExportPage(PlayingPage):
         path = ask_save(self, self.bench.settings, "Export", name, {suffix: self.format.currentText()})
         if path is None:
             return
-        known, gains, inputs = self.identification, document.chosen_gains, document.input_files
+        known, gains, inputs = self.identification, self.gains, document.input_files
         if shipment and is_table:
             write = partial(
                 export,
@@ -386,7 +394,14 @@ class ExportPage(PlayingPage):
 
     def verify_filter(self) -> None:
         if prediction := self.bench.prediction.value:
-            play = partial(verify_filter, self.session, self.identification, prediction.profile, self.rate_hz)
+            play = partial(
+                verify_filter,
+                self.session,
+                self.identification,
+                prediction.profile,
+                self.rate_hz,
+                track=self.document.track,
+            )
             self._verify(VERIFY_FILTER, play, prediction.tables["icl"], "filter", PLAYED_INPUTS)
 
     def _verify(
@@ -397,11 +412,11 @@ class ExportPage(PlayingPage):
         name: str,
         inputs: Iterable[Input],
     ) -> None:
-        gains, made_from = self.document.chosen_gains, self.document.inputs(inputs)
+        gains, made_from = self.gains, self.document.inputs(inputs)
 
         def finished(verification: Verification) -> None:
             self.document.begin_result(result, made_from)
-            self.document.view.verdicts[result] = verification.sentence
+            self.document.view.verdicts[result] = verification.describe(self.bench.units.display)
             self.document.project.runs[result] = [
                 Run(reference.method, reference, verification.reference_run),
                 Run(name, verification.table, verification.run),

@@ -11,7 +11,6 @@ from icl_app.pages.importing import import_file
 from icl_app.pages.playing import PlayingPage
 from icl_app.plots.plot import Plot
 from icl_app.plots.row import Trace
-from icl_app.units import Unit
 from icl_app.widgets.basics import Banner, Choice, Form, allow, button, card, column, label, row, say
 from icl_app.widgets.check_list import CheckList
 from icl_app.widgets.footer import Action
@@ -22,6 +21,7 @@ from icl_core.errors import IclError
 from icl_core.jobs import Job, Progress
 from icl_core.library import models
 from icl_core.signals import Capture
+from icl_core.signals.display import Unit
 from icl_core.signals.methods import colour
 from icl_core.workflow.learning import examples
 lazy from icl_core.workflow.learning.finetune import finetune

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from PySide6.QtWidgets import QCheckBox
 
 from icl_app.pages.base import Page
-from icl_app.plots.tracking import Recording, TrackingPlot
+from icl_app.plots.tracking import TrackingPlot
 from icl_app.widgets.basics import check_box
 from icl_app.workbench import Workbench
 from icl_core.errors import InputError
-from icl_core.signals import Profile
+from icl_core.signals import PiGains, Profile
 from icl_core.signals.methods import Run, colour, label
 from icl_core.workflow.known import Identification
 
@@ -35,6 +35,12 @@ class PlayingPage(Page):
             raise InputError(self.bench.why_no_prediction())
         return prediction.profile
 
+    @property
+    def gains(self) -> PiGains | None:
+        """For the move: the chosen velocity gains, and the position loop if it is closed."""
+        prediction = self.bench.prediction.value
+        return prediction.gains if prediction else self.document.chosen_gains
+
     def why_not_play_move(self) -> str | None:
         prediction = self.bench.prediction.value
         misfit = (
@@ -46,16 +52,12 @@ class PlayingPage(Page):
 
     def gains_box(self) -> QCheckBox:
         box = check_box("Use the well-tuned gains", GAINS_TIP)
-        box.clicked.connect(self._use_tuned_gains)
+        box.clicked.connect(lambda use: self.bench.choose(use_tuned_gains=use))
         return box
 
     def refresh_gains_box(self, box: QCheckBox) -> None:
         box.setChecked(self.document.chosen_gains is not None)
         box.setVisible(self.document.tuned_gains is not None)
-
-    def _use_tuned_gains(self, use: bool) -> None:
-        self.document.view.use_tuned_gains = use
-        self.bench.edited()
 
     def live_source(self) -> str:
         return self.bench.session.source if self.bench.session else "simulated"
@@ -74,6 +76,6 @@ class PlayingPage(Page):
         self.plot.show_runs(entries(runs, self.live_source()), self.bench.units, live_s=self.live_duration_s())
 
 
-def entries(runs: Iterable[tuple[str, Recording]], source: str) -> dict[str, tuple[str, Recording]]:
+def entries[T](runs: Iterable[tuple[str, T]], source: str) -> dict[str, tuple[str, T]]:
     """Runs by method as legend entries. A later run of a method replaces an earlier one."""
     return {f"{NAMES.get(method, label(method))} · {source}": (colour(method), run) for method, run in runs}

@@ -6,13 +6,13 @@ from PySide6.QtWidgets import QSpinBox
 from icl_app.pages.playing import PlayingPage
 from icl_app.plots.plot import Plot
 from icl_app.plots.row import Trace
-from icl_app.units import Unit
 from icl_app.widgets.basics import Banner, Form, allow, button, card, column, label
 from icl_app.widgets.footer import Action
 from icl_app.widgets.sidebar import StepState
 from icl_app.workbench import Workbench
 from icl_core.control.metrics import measure
 from icl_core.jobs import Job
+from icl_core.signals.display import Unit
 from icl_core.signals.methods import Run, colour
 from icl_core.workflow.learning.examples import Example, save_example
 from icl_core.workflow.learning.refine import Refinement, refine
@@ -98,16 +98,19 @@ class RefinePage(PlayingPage):
 
     def refine(self) -> None:
         session, identification, profile = self.session, self.identification, self.profile
-        corrections, gains, on_run = self.runs.value() - 1, self.document.chosen_gains, self.recorder(self.key)
+        corrections, gains, on_run = self.runs.value() - 1, self.gains, self.recorder(self.key)
+        track = self.document.track
 
         def work(job: Job) -> Refinement:
-            return refine(session, identification, profile, corrections, gains=gains, on_run=on_run, job=job)
+            return refine(
+                session, identification, profile, corrections, track=track, gains=gains, on_run=on_run, job=job
+            )
 
         self.start("Starting the refinement", work, self._finished, moves=True)
 
     def _finished(self, refinement: Refinement) -> None:
         self.document.project.tables["refined"] = refinement.table
-        self.document.view.verdicts[self.key] = refinement.sentence
+        self.document.view.verdicts[self.key] = refinement.describe(self.bench.units.display)
         self.bench.edited(keep=True)
 
     def keep_example(self) -> None:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from icl_app.pages.playing import PlayingPage
-from icl_app.units import Unit
 from icl_app.widgets.basics import Banner, Facts, Form, card, column, label
 from icl_app.widgets.footer import Action
 from icl_app.widgets.number import NumberField
@@ -14,6 +13,7 @@ from icl_core.control.pi import GAIN_MARGIN_DB, PHASE_MARGIN_DEG
 from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.jobs import Job
 from icl_core.signals import FeedforwardTable, PiGains, Profile
+from icl_core.signals.display import Unit
 from icl_core.signals.methods import Run
 from icl_core.workflow.known import Identification
 from icl_core.workflow.session import Session

@@ -13,8 +13,9 @@ from PySide6.QtWidgets import QFrame, QLabel, QSizePolicy, QStackedLayout
 from icl_app import theme
 from icl_app.plots.legend import Legend
 from icl_app.plots.row import SHADE, Limit, Row, Trace
-from icl_app.units import SECONDS, Unit
+from icl_app.units import SECONDS
 from icl_app.widgets.basics import button, column, label, row
+from icl_core.signals.display import Unit
 
 IMAGE_SCALE = 2
 READOUT_OFFSET = 14
@@ -121,7 +122,7 @@ class Plot(QFrame):
         self.legend.show_entries({trace.name: trace.colour for trace in traces} | dict.fromkeys(shaded, SHADE))
         for key, each in self.rows.items():
             each.show_traces([trace for trace in traces if trace.row == key])
-            each.limits = [limit.y for limit in limits if limit.row == key]
+            each.limits = [limit for limit in limits if limit.row == key]
         self._pages.setCurrentIndex(1 if traces else 0)
         if not traces:
             return

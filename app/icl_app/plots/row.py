@@ -12,8 +12,8 @@ from PySide6.QtGui import QColor, QFont
 from PySide6.QtWidgets import QGraphicsPathItem
 
 from icl_app import theme
-from icl_app.units import Unit
 from icl_core.signals import Array
+from icl_core.signals.display import Unit
 
 AXIS_WIDTH = 74
 BAND_POINTS = 500
@@ -43,6 +43,7 @@ class Trace:
 class Limit:
     row: str
     y: float
+    name: str = "limit"
 
 
 class Row:
@@ -55,7 +56,7 @@ class Row:
         self.traces: dict[str, Trace] = {}
         self._curves: dict[str, Any] = {}
         self._band = QGraphicsPathItem()
-        self.limits: list[float] = []
+        self.limits: list[Limit] = []
         self._lines: list[Any] = []
         self._spans: list[Any] = []
         self.cursor = pg.InfiniteLine(angle=90)
@@ -121,18 +122,20 @@ class Row:
         if banded is not None and banded.spread is not None:
             self._show_band(banded, banded.spread)
 
-    def _show_limits(self, levels: Sequence[float]) -> None:
+    def _show_limits(self, levels: Sequence[Limit]) -> None:
         """Even a hidden line costs time in every frame, so only those in view exist."""
         while len(self._lines) > len(levels):
             self.item.removeItem(self._lines.pop())
         while len(self._lines) < len(levels):
-            self._lines.append(pg.InfiniteLine(angle=0, label="limit", labelOpts={"position": 0.975}))
+            self._lines.append(pg.InfiniteLine(angle=0, label="limit", labelOpts={"position": 0.965}))
             self._lines[-1].label.setFont(self.item.getAxis("left").label.font())
             self._style_limit(self._lines[-1])
             self.item.addItem(self._lines[-1], ignoreBounds=True)
         for line, level in zip(self._lines, levels, strict=True):
-            line.setValue(level)
-            line.label.setVisible(level == max(levels))
+            line.setValue(level.y)
+            if line.label.format != level.name:
+                line.label.setFormat(level.name)
+            line.label.setVisible(level.y == max(each.y for each in levels))
 
     def show_spans(self, spans: Sequence[Sequence[float]]) -> None:
         spans = _joined(spans)
@@ -156,9 +159,9 @@ class Row:
             return
         low, high = min(ends + [0.0] * self.from_zero), max(ends)
         reach = LIMIT_REACH * max(abs(low), abs(high))
-        near = [level for level in self.limits if abs(level) <= reach]
+        near = [level for level in self.limits if abs(level.y) <= reach]
         self._show_limits(near)
-        low, high = min([low, *near]), max([high, *near])
+        low, high = min([low, *(each.y for each in near)]), max([high, *(each.y for each in near)])
         margin = HEADROOM * (high - low) or HEADROOM * abs(high) or self.unit.si
         if only_grow:
             shown_low, shown_high = self.item.viewRange()[1]

@@ -6,8 +6,9 @@ import numpy as np
 
 from icl_app.plots.plot import Plot
 from icl_app.plots.row import Style, Trace
-from icl_app.units import Unit, Units
-from icl_core.signals import Capture, Samples
+from icl_app.units import Units
+from icl_core.signals import Array, Capture, Samples
+from icl_core.signals.display import Unit
 from icl_core.signals.methods import colour
 from icl_core.workflow.known import Identification
 
@@ -73,13 +74,19 @@ def show_friction(plot: Plot, identification: Identification | None, units: Unit
     plot.draw([physics, Trace("friction", "Model · predicted", colour("icl"), speed, learned.friction_a, "bold")])
 
 
+def pen_for(time_s: Array) -> Style:
+    return "plain" if len(time_s) <= MOST_ROWS_FOR_A_WIDE_PEN else "thin"
+
+
+def error_trace(row: str, name: str, ink: str, time_s: Array, error: Array, style: Style | None = None) -> Trace:
+    return Trace(row, name, ink, time_s, error, style or pen_for(time_s), sets_scale=ink not in FEEDBACK_ALONE)
+
+
 def _traces(name: str, ink: str, run: Recording) -> list[Trace]:
+    style = pen_for(run.time_s) if isinstance(run, Capture) else "thin"
     signals = {"velocity": run.velocity_rad_s, "current": run.iq_a}
+    traces = [Trace(row, name, ink, run.time_s, values, style) for row, values in signals.items()]
     if run.target_velocity_rad_s is not None:
-        signals["error"] = run.target_velocity_rad_s - run.velocity_rad_s
-    is_light = isinstance(run, Capture) and len(run) <= MOST_ROWS_FOR_A_WIDE_PEN
-    style: Style = "plain" if is_light else "thin"
-    return [
-        Trace(row, name, ink, run.time_s, values, style, sets_scale=row != "error" or ink not in FEEDBACK_ALONE)
-        for row, values in signals.items()
-    ]
+        error_rad_s = run.target_velocity_rad_s - run.velocity_rad_s
+        traces.append(error_trace("error", name, ink, run.time_s, error_rad_s, style))
+    return traces

@@ -23,10 +23,11 @@ from PySide6.QtWidgets import (
 )
 
 Tone = Literal["neutral", "info", "good", "warning", "error"]
+Remedy = tuple[str, Callable[[], object]]  # a button's text, and what it does
 Part = QWidget | QLayout | None  # None stretches
 GAP = 10
 BULLET = "•"
-FOLDED_LINES = 2
+FOLDED_LINES, NARROW_LINES = 2, 3
 UNBOUNDED_PX = 100_000
 SWATCH = QSize(16, 10)
 
@@ -221,12 +222,13 @@ class Banner(QFrame):
     """A message in place, with an optional button for the next step. Hidden while it has nothing to say.
 
     Beside a plot it is `folded`: a long message shows its first lines, and the rest on request.
+    A `narrow` one has its button below the text.
     """
 
-    def __init__(self, *, closable: bool = False, folded: bool = False) -> None:
+    def __init__(self, *, closable: bool = False, folded: bool = False, narrow: bool = False) -> None:
         super().__init__()
         self.setObjectName("banner")
-        self._folded = folded
+        self._lines = (NARROW_LINES if narrow else FOLDED_LINES) * folded
         self._text = label(wrap=True)
         self._text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._text.installEventFilter(self)
@@ -242,6 +244,10 @@ class Banner(QFrame):
             *([button("Dismiss", self.clear, "quiet")] if closable else []),
         )
         layout.setStretch(0, 1)
+        if narrow:
+            layout.setDirection(QBoxLayout.Direction.TopToBottom)
+            layout.setSpacing(0)
+            layout.setAlignment(self.more_button, Qt.AlignmentFlag.AlignRight)
         layout.setContentsMargins(12, 7, 8, 7)
         self.setLayout(layout)
         self.hide()
@@ -254,7 +260,7 @@ class Banner(QFrame):
     def tone(self) -> str:
         return str(self.property("tone"))
 
-    def tell(self, text: str, tone: Tone = "info", remedy: tuple[str, Callable[[], object]] | None = None) -> None:
+    def tell(self, text: str, tone: Tone = "info", remedy: Remedy | None = None) -> None:
         self._text.setText(text)
         name, self._remedy = remedy or ("", None)
         self.remedy_button.setText(name)
@@ -269,11 +275,11 @@ class Banner(QFrame):
         return False
 
     def _fold(self) -> None:
-        if not self._folded:
+        if not self._lines:
             return
         metrics, is_open = self._text.fontMetrics(), self.more_button.isChecked()
         room = QRect(0, 0, self._text.width(), UNBOUNDED_PX)
-        folded_px = metrics.boundingRect(room, 0, "\n".join("x" * FOLDED_LINES)).height()
+        folded_px = metrics.boundingRect(room, 0, "\n".join("x" * self._lines)).height()
         is_long = metrics.boundingRect(room, Qt.TextFlag.TextWordWrap, self.text).height() > folded_px
         points = self.text.count(BULLET)
         self.more_button.setText("Less" if is_open else f"Show all {points}" if points > 1 else "More")

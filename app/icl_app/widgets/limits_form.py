@@ -3,11 +3,12 @@
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from icl_app.units import AMPERES, LINEAR, MILLIMETRES, Units
+from icl_app.units import AMPERES, MILLIMETRES, Units
 from icl_app.widgets.basics import Choice, Form, check_box
 from icl_app.widgets.number import LARGEST, NumberField
 from icl_core.errors import InputError
 from icl_core.signals import Limits
+from icl_core.signals.display import LINEAR
 
 NOT_STATED = "not stated"
 

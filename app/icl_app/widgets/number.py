@@ -6,7 +6,7 @@ from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
 from PySide6.QtGui import QFocusEvent, QValidator, QWheelEvent
 from PySide6.QtWidgets import QAbstractSpinBox, QDoubleSpinBox, QSizePolicy
 
-from icl_app.units import Unit
+from icl_core.signals.display import Unit
 
 LARGEST = 1e9
 PLAIN = Unit("")

@@ -10,8 +10,9 @@ from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QAbstractButton, QButtonGroup, QFrame, QProgressBar, QSizePolicy
 
 from icl_app import theme
-from icl_app.units import FAMILIES, LINEAR
+from icl_app.units import FAMILIES
 from icl_app.widgets.basics import allow, button, column, explain, label, row, say
+from icl_core.signals.display import LINEAR
 
 BADGE_PX = 24
 TEXT_LEFT = 44

@@ -7,7 +7,8 @@ import numpy as np
 
 from icl_core.errors import InputError
 from icl_core.files.export.integer_table import at_rate
-from icl_core.signals import FeedforwardTable, Profile
+from icl_core.signals import FeedforwardTable, Limits, Profile
+from icl_core.signals.profile import Track
 from icl_core.workflow.exporting.export import link_rate_hz, quantised
 from icl_core.workflow.known import Identification
 from icl_core.workflow.simulated import RATE_RANGE_HZ
@@ -32,7 +33,15 @@ def plausible_link_hz(identification: Identification) -> float:
     return float(np.clip(round(link_rate_hz(identification)), *RATE_RANGE_HZ))
 
 
-def prepare(identification: Identification, move: Profile, method: str, rate_hz: float, link_hz: float) -> Shipment:
+def prepare(
+    identification: Identification,
+    move: Profile,
+    method: str,
+    rate_hz: float,
+    link_hz: float,
+    track: Track = "motor",
+    limits: Limits | None = None,
+) -> Shipment:
     """At the link's rate this is the very table that Compare plays, and a slower one is averaged from that.
 
     `move` may be a finished table, as after refinement.
@@ -41,7 +50,8 @@ def prepare(identification: Identification, move: Profile, method: str, rate_hz:
         source = move
     else:
         has_that_rate = math.isclose(rate_hz * move.period_s, 1.0)
-        source = identification.table(move if has_that_rate else move.resampled(max(rate_hz, link_hz)), method)
+        rows = move if has_that_rate else move.resampled(max(rate_hz, link_hz))
+        source = identification.table(rows, method, track=track, limits=limits)
     try:
         quantised(source, rate_hz, identification)
     except InputError as error:
