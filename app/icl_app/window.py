@@ -126,7 +126,7 @@ class Window(QMainWindow):
         footer = self.footer
         chain = [each for each in controls if each.focusPolicy().value & Qt.FocusPolicy.TabFocus.value]
         chain.sort(key=lambda each: each.mapTo(self, each.rect().center()).toTuple()[::-1])
-        chain += [footer.primary, footer.secondary, footer.cancel, self.status.stop, *self.sidebar.steps.values()]
+        chain += [footer.primary, footer.secondary, footer.cancel, self.status.stop, *self.sidebar.from_the_top]
         for before, after in pairwise(chain):
             self.setTabOrder(before, after)
 
@@ -198,11 +198,13 @@ class Window(QMainWindow):
         QTimer.singleShot(0, self, lambda: self.open_file(path))  # a dialog here would freeze the drag's source
 
     def open_file(self, path: Path) -> None:
-        """A project, or a log; on the Predict page, a move for the capture at hand."""
+        """A project, or a log; for the capture at hand, a move on the Predict page and a second log on Machine."""
         if path.suffix.lower() == SUFFIX:
             self.projects.open(path)
         elif self.page.key == "predict" and self.bench.document.prompt:
             self.page_at("predict").import_move(path)
+        elif self.page.key == "machine" and self.bench.document.prompt:
+            self.page_at("machine").import_log(path)
         else:
             self.import_log(path)
 

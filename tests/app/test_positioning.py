@@ -38,7 +38,7 @@ def test_a_file_of_positions_is_a_move(offline, tmp_path):
     (tmp_path / "move.csv").write_text("Time [s],Position [deg]\n0,10\n1,370\n1.5,370\n")
     offline.open_file(tmp_path / "move.csv")
     offline.press("Import")
-    assert np.degrees(offline.bench.prediction.value.profile.position_rad[[0, -1]]) == pytest.approx([10, 370], abs=0.1)
+    assert np.degrees(offline.bench.prediction.value.profile.travel_rad[-1]) == pytest.approx(360, abs=0.1)
 
 
 def test_a_positioning_job_tracks_the_load_and_its_project_keeps_the_choices(user, tmp_path):

@@ -190,7 +190,8 @@ def test_a_linear_log_of_force_needs_no_lead(user, write_log):
     user.press("Import a log…")
     user.press("Import")
     assert user.bench.units.speed.name == "mm/s"
-    assert dict(user.page.learned.rows)["Inertia"].endswith(" kg")
+    user.go("machine")
+    assert dict(user.page.facts.rows)["Inertia"].split("\n")[0].endswith(" kg")
 
 
 def test_a_torque_constant_shows_the_inertia_in_kg_m2(user, write_log):
@@ -200,7 +201,8 @@ def test_a_torque_constant_shows_the_inertia_in_kg_m2(user, write_log):
     user.enter("Torque constant", 0.05)
     user.wait(dialog.import_button.isEnabled)
     user.press("Import")
-    assert dict(user.page.learned.rows)["Inertia"].endswith(" kg·m²")
+    user.go("machine")
+    assert dict(user.page.facts.rows)["Inertia"].split("\n")[0].endswith(" kg·m²")
 
 
 def test_a_typed_unit_is_kept_and_labels_every_page(user, write_log, qtbot):
@@ -213,6 +215,7 @@ def test_a_typed_unit_is_kept_and_labels_every_page(user, write_log, qtbot):
     user.wait(dialog.import_button.isEnabled)
     user.press("Import", "Next: Compare", "Simulate")
     assert user.page.plot.rows["current"].unit.name == "N"
+    user.page.tabs.setCurrentWidget(user.page.plot)
     assert "RMS effort (N)" in user.page.table.headings
     user.go("tune")
     user.press("Propose gains")

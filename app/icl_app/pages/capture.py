@@ -1,6 +1,6 @@
 """Capture: the chirp, live, and then its grade, its frequency response and the friction curve."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,22 +8,19 @@ from icl_app.analyst import Derived
 from icl_app.dialogs.files import ask_save
 from icl_app.pages.base import Page
 from icl_app.pages.importing import import_file
-from icl_app.plots.plot import Plot
 from icl_app.plots.row import Limit, Trace
-from icl_app.plots.tracking import TrackingPlot, show_friction
+from icl_app.plots.tracking import TrackingPlot
 from icl_app.units import AMPERES, HERTZ, PERCENT, SECONDS, Units
 from icl_app.widgets.basics import Banner, Choice, Facts, Form, Tone, allow, button, card, column, label, say
 from icl_app.widgets.check_list import CheckList
 from icl_app.widgets.footer import Action
 from icl_app.widgets.number import NumberField
 from icl_app.widgets.sidebar import StepState
-from icl_app.widgets.views import Views
 from icl_app.workbench import Workbench
 from icl_core.drive.tmc9660.setup import describe_gains
-from icl_core.errors import CaptureError, InputError
+from icl_core.errors import InputError
 from icl_core.files.export.save import save_capture
 from icl_core.identification.grade import Grade, grade
-from icl_core.identification.response import FrequencyResponse, frequency_response
 from icl_core.signals import Capture, Profile
 from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
 from icl_core.signals.display import Unit
@@ -35,19 +32,6 @@ NO_CAPTURE = "Nothing is captured yet.\nConnect a drive and capture a chirp, or 
 TOGETHER = "The model reads the ticked captures together. They must be of one machine."
 GRADE_TONES: dict[str, Tone] = {"good": "good", "fair": "warning", "poor": "error"}
 INK = colour("icl")
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    grade: Grade
-    response: FrequencyResponse | None
-
-
-def diagnose(capture: Capture) -> Diagnosis:
-    try:
-        return Diagnosis(grade(capture), frequency_response(capture))
-    except CaptureError:
-        return Diagnosis(grade(capture), None)
 
 
 def _facts(capture: Capture, units: Units) -> list[tuple[str, str]]:
@@ -93,20 +77,11 @@ class CapturePage(Page):
 
         self.grade = Banner(folded=True)
         self.signals = TrackingPlot(NO_CAPTURE, error=False)
-        self.bode = Plot({"gain": 3, "phase": 2, "coherence": 2}, NO_CAPTURE, x=("Frequency", HERTZ), log_x=True)
-        self.friction = Plot({"friction": 1}, NO_CAPTURE)
-        self.tabs = Views()
-        for plot, name, tip in (
-            (self.signals, "Signals", "The target, the velocity and the torque current i_q."),
-            (self.bode, "Frequency response", "From current to velocity. Trust it where the coherence is near 1."),
-            (self.friction, "Friction", "The current that holds each steady speed."),
-        ):
-            self.tabs.add(plot, name, tip)
-        body = column(self.grade, self.tabs, gap=8)
-        body.setStretchFactor(self.tabs, 1)
-        self.arrange([self._chirp_card, captures, None], body, self.tabs)
+        body = column(self.grade, self.signals, gap=8)
+        body.setStretchFactor(self.signals, 1)
+        self.arrange([self._chirp_card, captures, None], body)
 
-        self._diagnosis: Derived[Diagnosis] = bench.analyst.derived()
+        self._grade: Derived[Grade] = bench.analyst.derived()
         self._plan: Derived[Profile] = bench.analyst.derived()
         self._previewing = False
         self._offered_chirp = self.document.view.chirp
@@ -115,7 +90,6 @@ class CapturePage(Page):
             field.edited.connect(self._chirp_edited)
         self.captures.ticked.connect(self._use_ticked)
         self.captures.selected.connect(self._show_selected)
-        self.tabs.currentChanged.connect(bench.refresh)
 
     @property
     def shown(self) -> Capture | None:
@@ -217,47 +191,19 @@ class CapturePage(Page):
 
     def _show_capture(self, capture: Capture | None) -> None:
         if capture is None:
-            self._diagnosis.forget()
+            self._grade.forget()
         else:
-            self._diagnosis.want(capture, partial(diagnose, capture))
-        diagnosis, source = self._diagnosis.value, capture.source.capitalize() if capture else ""
+            self._grade.want(capture, partial(grade, capture))
+        graded, source = self._grade.value, capture.source.capitalize() if capture else ""
         units = replace(self.bench.units, effort=Unit(capture.effort_unit if capture else "A"))
         self.signals.show_runs({source: (INK, capture)} if capture else {}, units)
-        if diagnosis is None:
+        if graded is None:
             self.grade.tell("Grading…" if capture else "")
         elif self.document.prompt_is_foreign and self.captures.current in self.document.view.prompt:
             self.grade.tell("This capture is from another drive or set-up than the one now connected.", "warning")
         else:
-            text = "\n".join([diagnosis.grade.summary, *(f"•  {warning}" for warning in diagnosis.grade.warnings)])
-            self.grade.tell(self.bench.units.restate(text), GRADE_TONES[diagnosis.grade.level])
-        if self.tabs.currentWidget() is self.bode:
-            self._show_response(
-                diagnosis.response if diagnosis else None, source, capture.effort_unit if capture else "A"
-            )
-        if self.tabs.currentWidget() is self.friction:
-            analysis = self.bench.analysis.value
-            self.friction.placeholder.setText(self.bench.why_no_analysis() or "")
-            show_friction(self.friction, analysis.identification if analysis else None, self.bench.units)
-
-    def _show_response(self, response: FrequencyResponse | None, source: str, effort_unit: str) -> None:
-        self.bode.set_axes(
-            gain=("Gain", Unit(f"dB re 1 rad/s per {effort_unit}")),
-            phase=("Phase", Unit("°")),
-            coherence=("Coherence", Unit("")),
-        )
-        self.bode.placeholder.setText(
-            "This capture gives no frequency response." if self._diagnosis.value else NO_CAPTURE
-        )
-        if response is None:
-            self.bode.draw([])
-            return
-        values = {"gain": response.magnitude_db, "phase": response.phase_deg, "coherence": response.coherence}
-        hz, (low_hz, high_hz) = response.frequency_hz, response.band_hz
-        doubtful = [(hz[0], low_hz), (high_hz, hz[-1])] if high_hz else [(hz[0], hz[-1])]
-        self.bode.draw(
-            [Trace(key, source, INK, hz, y, "bold") for key, y in values.items()],
-            shaded={"Not to be trusted": doubtful},
-        )
+            text = "\n".join([graded.summary, *(f"•  {warning}" for warning in graded.warnings)])
+            self.grade.tell(self.bench.units.restate(text), GRADE_TONES[graded.level])
 
     def _chirp_edited(self) -> None:
         try:
@@ -269,7 +215,6 @@ class CapturePage(Page):
     def _set_chirp(self, chirp: ChirpOptions) -> None:
         self.banner.clear()
         self.document.view.chirp, self._previewing = chirp, True
-        self.tabs.setCurrentWidget(self.signals)
         self.bench.edited()
 
     def _use_ticked(self) -> None:
@@ -282,7 +227,6 @@ class CapturePage(Page):
 
     def capture(self) -> None:
         session, chirp = self.session, self.document.view.chirp
-        self.tabs.setCurrentWidget(self.signals)
         self.start(
             "Starting",
             lambda job: session.capture(chirp, job=job),

@@ -360,6 +360,7 @@ class ExportPage(PlayingPage):
                 limits=document.project.limits,
                 gains=gains,
                 notes=document.project.notes,
+                display=self.bench.units.display,
                 inputs=inputs,
                 beyond_limits=bool(exceeded),
             )

@@ -16,13 +16,14 @@ from icl_app.plots.outcomes import LoadPlot
 from icl_app.plots.plot import Plot
 from icl_app.plots.row import Limit, Trace
 from icl_app.plots.tracking import current_axis
-from icl_app.widgets.basics import Banner, Choice, Facts, Form, Tone, button, card, column, label, listed, say
+from icl_app.widgets.basics import Banner, Choice, Form, Tone, button, card, column, label, listed, say
 from icl_app.widgets.footer import Action
 from icl_app.widgets.move_editor import MoveEditor
 from icl_app.widgets.sidebar import StepState
 from icl_app.widgets.views import Views
 from icl_app.workbench import Workbench
 from icl_core.control.load.shaper import SHAPERS
+from icl_core.identification.validation import Validation
 from icl_core.signals import Profile
 from icl_core.signals.methods import colour
 from icl_core.signals.moves import MOVES, Move
@@ -32,18 +33,10 @@ KINDS = {"point-to-point": "Point to point", "targets": "List of targets"}
 KINDS |= {kind: kind.capitalize() for kind in MOVES} | {"points": "List of speeds", FILE_MOVE: "From a file"}
 TRACKS = {"motor": "The motor", "load": "The load"}
 TRACK_TIP = "Which of the two is to follow the move. Holding the motor on its target leaves the load to ring."
-HARMS_LOAD = "The model holds the motor on its target, and so the load rings more than it would with physics."
+HARMS_LOAD = "But with the motor held on its target, the load follows worse than under physics."
 SHAPING_TIP = "Spend a little time, so that the move does not excite the resonance."
 BAND_SIGMAS = 2.0
 ADVICE_TONES: dict[str, Tone] = {"icl": "good", "physics": "info", "neither": "error"}
-LEARNED_TIPS = {
-    "Inertia": "The current for each unit of acceleration.",
-    "Offset": "A constant load, such as gravity.",
-    "Delay": "From the current to the reported velocity. The table leads by this much.",
-    "Spring": "A load that grows with the position, within the travel that the capture covered.",
-    "Ripple": "The largest load that repeats with the position, such as cogging or unbalance.",
-    "Resonance": "Where the load swings against the motor.",
-}
 
 
 class PredictPage(Page):
@@ -80,8 +73,6 @@ class PredictPage(Page):
         form.add("Track", self.track, TRACK_TIP)
         form.add("Shaping", self.shaper, SHAPING_TIP)
         self._load_card = card("Sprung load", form, self.load_note, corner=[self.impulses_button])
-        self.learned = Facts(LEARNED_TIPS)
-        self._learned_card = card("What the model learned", self.learned)
 
         self.recommendation, self.warnings = Banner(folded=True), Banner(folded=True)
         self.plot = Plot({"velocity": 3, "travel": 3, "current": 5})
@@ -90,7 +81,7 @@ class PredictPage(Page):
         self.tabs.add(self.load_plot, "Load", "How the load will follow, simulated on the identified machine.")
         body = column(self.recommendation, self.tabs, self.warnings, gap=8)
         body.setStretchFactor(self.tabs, 1)
-        self._controls = column(self._move_card, self._load_card, self._learned_card, None)
+        self._controls = column(self._move_card, self._load_card, None)
         self.arrange([self._controls], body, self.tabs)
 
         self._drawn: object = None
@@ -137,20 +128,14 @@ class PredictPage(Page):
         tall = self.editor.has_table
         self._move_layout.setStretchFactor(self.editor, int(tall))
         self._controls.setStretch(0, int(tall))
-        self._controls.setStretch(3, int(not tall))
+        self._controls.setStretch(2, int(not tall))
         say(self.file_name, view.move_file if from_file and move else "")
         self.file_button.setVisible(from_file)
         self.reset_button.setVisible(not from_file and move is not None)
-        self._learned_card.setVisible(analysis is not None)
-        if analysis is not None:
-            self.learned.show_rows(analysis.identification.learned.rows(analysis.identification.mechanics))
         if problem := bench.analysis.problem or bench.prediction.problem:
             self.recommendation.tell(bench.units.restate(problem), "error")
-        elif prediction is not None and prediction.harms_load:
-            self.recommendation.tell(HARMS_LOAD, "warning", ("Track the load", lambda: bench.choose(track="load")))
         elif analysis is not None and prediction is not None:
-            validation = analysis.identification.validation
-            self.recommendation.tell(validation.sentence, ADVICE_TONES[validation.recommended])
+            self._recommend(analysis.identification.validation, prediction)
         else:
             self.recommendation.clear()
         self.plot.placeholder.setText("" if problem else bench.why_no_prediction() or "")
@@ -167,6 +152,13 @@ class PredictPage(Page):
                 self.load_plot.show_loads(entries(prediction.loads.items(), "simulated"), bench.units)
             self._describe(prediction)
         self._drawn = drawn
+
+    def _recommend(self, validation: Validation, prediction: Prediction) -> None:
+        if validation.recommended == "icl" and prediction.harms_load:
+            remedy = ("Track the load", lambda: self.bench.choose(track="load"))
+            self.recommendation.tell(f"{validation.sentence} {HARMS_LOAD}", "warning", remedy)
+        else:
+            self.recommendation.tell(validation.sentence, ADVICE_TONES[validation.recommended])
 
     def _show_load(self, prediction: Prediction | None) -> None:
         analysis, units = self.bench.analysis.latest, self.bench.units

@@ -18,6 +18,7 @@ BADGE_PX = 24
 TEXT_LEFT = 44
 WIDTH = 196
 STEPS = {"connect": "Connect", "capture": "Capture", "predict": "Predict", "compare": "Compare", "export": "Export"}
+MACHINE = "machine"  # among the steps but not one of them, so it has no number
 EXTRAS = {"tune": "Tune PI", "refine": "Refine", "finetune": "Finetune"}
 
 
@@ -94,6 +95,7 @@ class Sidebar(QFrame):
         self.setObjectName("sidebar")
         self.steps = {key: StepButton(str(number), title) for number, (key, title) in enumerate(STEPS.items(), 1)}
         self.steps |= {key: StepButton("+", title) for key, title in EXTRAS.items()}
+        self.steps[MACHINE] = StepButton("+", "Machine")
         self.units = {
             name: button(name, partial(use_unit, name), "segment", tip="Show speeds in this unit.") for name in FAMILIES
         }
@@ -109,7 +111,9 @@ class Sidebar(QFrame):
         further.setContentsMargins(10, 14, 0, 4)
         loading = column(self.note, self._busy, gap=4)
         loading.setContentsMargins(4, 0, 4, 10)
-        steps = [self.steps[key] for key in STEPS], [self.steps[key] for key in EXTRAS]
+        first, second, *later = STEPS
+        steps = [self.steps[key] for key in (first, second, MACHINE, *later)], [self.steps[key] for key in EXTRAS]
+        self.from_the_top = [*steps[0], *steps[1]]
         layout = column(*steps[0], further, *steps[1], None, loading, row(*self.units.values(), gap=2), gap=2)
         layout.setContentsMargins(8, 8, 9, 14)
         self.setLayout(layout)
