@@ -191,7 +191,7 @@ def test_a_linear_log_of_force_needs_no_lead(user, write_log):
     user.press("Import")
     assert user.bench.units.speed.name == "mm/s"
     user.go("machine")
-    assert dict(user.page.facts.rows)["Inertia"].split("\n")[0].endswith(" kg")
+    assert dict(user.page.facts.rows)["Inertia"].split()[1] == "kg"
 
 
 def test_a_torque_constant_shows_the_inertia_in_kg_m2(user, write_log):
@@ -202,7 +202,7 @@ def test_a_torque_constant_shows_the_inertia_in_kg_m2(user, write_log):
     user.wait(dialog.import_button.isEnabled)
     user.press("Import")
     user.go("machine")
-    assert dict(user.page.facts.rows)["Inertia"].split("\n")[0].endswith(" kg·m²")
+    assert dict(user.page.facts.rows)["Inertia"].split()[1] == "kg·m²"
 
 
 def test_a_typed_unit_is_kept_and_labels_every_page(user, write_log, qtbot):
