@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from torch.nn import functional
+from sklearn.manifold import TSNE
 
-from icl_core.bench.embedding_map import tsne
 from icl_core.bench.pretraining import CODEC, Scores, backbone_outputs
 from icl_core.model.generic.network import GenericModel
 from icl_core.model.generic.predict import predict_response
@@ -80,7 +79,9 @@ def _predictions(model: GenericModel, scores: Scores, path: str) -> Figure:
 
 
 def _embeddings(scores: Scores) -> Figure:
-    places = tsne(functional.normalize(scores.z[:, BROADBAND_PAIR], dim=1)).numpy()
+    places = TSNE(metric="cosine", perplexity=min(30, len(scores.z) / 3), random_state=0).fit_transform(
+        scores.z[:, BROADBAND_PAIR].numpy()
+    )
     figure = Figure(figsize=(7, 5.5), layout="constrained")
     axes = figure.subplots()
     for system_type in SYSTEM_TYPES:

@@ -1,9 +1,7 @@
 import json
 
-import torch
 from click.testing import CliRunner
 
-from icl_core.bench.embedding_map import tsne
 from icl_core.cli.main import cli
 
 
@@ -16,11 +14,3 @@ def test_the_bundled_weights_on_a_sample_of_unseen_systems(tmp_path):
     assert rmse["solve head, broadband"] < 0.023
     assert figures["retrieval"]["query pair to broadband pair"]["top-1"] > 0.7
     assert len(list(tmp_path.glob("pretraining-*.png"))) == 4
-
-
-def test_tsne_keeps_clusters_apart():
-    torch.manual_seed(0)
-    cluster = torch.arange(120) % 4
-    places = tsne(0.1 * torch.randn(120, 16) + torch.eye(16)[cluster])
-    nearest = torch.cdist(places, places).fill_diagonal_(torch.inf).argmin(dim=1)
-    assert cluster[nearest].equal(cluster)

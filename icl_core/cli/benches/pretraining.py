@@ -1,10 +1,12 @@
 """`icltune bench pretraining`."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
 from icl_core.cli.output import json_option, print_figures, terminal_job
+from icl_core.errors import InputError
 lazy from icl_core.bench.pretraining import score_systems, summarise
 lazy from icl_core.bench.pretraining_plots import write_plots
 lazy from icl_core.bench.real_systems import bench_real_systems
@@ -19,6 +21,8 @@ lazy from icl_core.model.generic.network import load_generic_model
 @json_option
 def command(systems: int, data: Path | None, model: Path | None, plots: Path | None, as_json: bool) -> None:
     """The generic model on unseen synthetic systems, and on measured ones."""
+    if plots and not find_spec("sklearn"):
+        raise InputError("The map of the embeddings needs scikit-learn. Run: pip install scikit-learn")
     network = load_generic_model(model)
     with terminal_job() as job:
         measured = bench_real_systems(data, network, job) if data else {}

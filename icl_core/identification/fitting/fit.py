@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from icl_core.identification.fitting import dynamics
+from icl_core.identification.fitting.descent import Point, Prior, most_probable
 from icl_core.identification.fitting.parameters import (
     AT,
     HIGHEST,
@@ -194,31 +195,21 @@ class Problem:
         return Fit(np.append(searched, linear[:_LINEAR_COUNT]), fit.coupled, waves, error - self.linear @ linear)
 
     def refine(self, start: Fit, steps: int) -> Fit:
-        """Levenberg-Marquardt within bounds. The first step only evaluates the start."""
+        """The first step only evaluates the start."""
         typical, spread, highest = (column[SEARCHED] for column in prior(start, self.prompt))
-        lowest = LOWEST[SEARCHED]
-        best, least, trial, damping = start, math.inf, start.values[SEARCHED].clip(lowest, highest), 1e-3
-        curvature, descent, pinned = np.eye(len(trial)), np.zeros(len(trial)), np.zeros(len(trial), bool)
-        for _ in range(steps):
+
+        def evaluate(trial: Array) -> Point[Fit]:
             columns = self.linearised(np.append(trial, start.values[LINEAR]), start.coupled)
-            left, distance = self.unexplained(columns), (trial - typical) / spread
-            cost = float(left[:, 0] @ left[:, 0] + distance @ distance)
-            if cost < least:
-                gained, least, best = least - cost, cost, self.solved(start, trial, columns[:, 0])
-                if gained < CONVERGED * cost and damping < 0.01:
-                    break
-                damping /= 5
-                curvature = left[:, 1:].T @ left[:, 1:] + np.diag(spread**-2.0)
-                descent = left[:, 1:].T @ left[:, 0] - distance / spread
-                pinned = np.where(descent > 0, trial >= highest, trial <= lowest)
-                # Only a search opens a gap: near a closed one the cost is so rough that rounding would pick the path.
-                pinned[[AT.backlash, AT.load_gravity]] |= trial[AT.backlash] == 0
-                curvature[pinned] = curvature[:, pinned] = descent[pinned] = 0
-            else:
-                damping = max(10 * damping, 0.01)
-            move = np.linalg.solve(curvature + np.diag(damping * curvature.diagonal() + pinned), descent)
-            trial = np.clip(best.values[SEARCHED] + move / max(np.abs(move / spread).max(), 1.0), lowest, highest)
-        return best
+            left, held = self.unexplained(columns), np.zeros(len(trial), bool)
+            # Only a search opens a gap: near a closed one the cost is so rough that rounding would pick the path.
+            held[[AT.backlash, AT.load_gravity]] = trial[AT.backlash] == 0
+            products, fit = left.T @ left, self.solved(start, trial, columns[:, 0])
+            return Point(float(products[0, 0]), products[1:, 1:], products[1:, 0], fit, held)
+
+        beliefs = Prior(typical, spread, LOWEST[SEARCHED], highest)
+        return most_probable(
+            evaluate, start.values[SEARCHED], beliefs, steps, lambda gain, cost: gain < CONVERGED * cost
+        )
 
     def polish(self, fit: Fit, steps: int) -> Fit:
         self.reweigh(fit, whiten=True)

@@ -20,6 +20,8 @@ SLOW_PERIODS = (0.5, 0.9, 1.4)  # in the travel; the spring hides these from the
 SLOW_RATIOS = np.geomspace(0.72, 1.39, 13).tolist()  # to the first of those that passes
 SETTLED_PERIODS = 1.8
 MOST_PERIODS = 4000
+MOVING = 0.03  # of the peak speed
+MOTOR_ORDER, AS_GOOD = 12.0, 0.8  # so fine a wave is the motor's own, if a whole order fits nearly as well
 SLOW_SPEED = 0.15  # the quantile of the speeds at which the finest wave must still be in view
 FOLDS = 5
 LEAST_SHARE = 0.04  # of the residual, that a wave has to explain on held-out cells,
@@ -94,8 +96,11 @@ class _Pursuit:
     def _candidates(self) -> list[Wave]:
         rows = slice(STEPS_PER_ROW + STEPS_PER_ROW // 2, -STEPS_PER_ROW, STEPS_PER_ROW)
         speed, travel = np.abs(self.motion.speed[rows]), self.motion.travel
-        left = self.prompt.rows_of(self.weights * self.left[: len(self.weights)]) * np.minimum(speed / 0.03, 1)
-        speeds = np.sort(speed[speed > min(0.03, speed.max() / 2)])
+        moving, of_row = MOVING, self.prompt.capture_of_row[1:-1]
+        if of_row.any():  # a sweep for ripple crawls beside its chirp
+            moving = max(min(MOVING, *(np.median(speed[of_row == each]) / 2 for each in np.unique(of_row))), 1e-3)
+        left = self.prompt.rows_of(self.weights * self.left[: len(self.weights)]) * np.minimum(speed / moving, 1)
+        speeds = np.sort(speed[speed > min(moving, speed.max() / 2)])
         top = self.prompt.lines[-1]
         periods = min(top * travel.length / speeds[int(SLOW_SPEED * len(speeds))], MOST_PERIODS) + 4
         bins = fft.next_fast_len(int(5 * periods), real=True)
@@ -166,4 +171,8 @@ class _Pursuit:
         whole = round(wave.order * per_turn) / per_turn
         if self.prompt.frame == "logged" and abs(whole - wave.order) < 2 * spread < 0.2 / per_turn:
             return wave._replace(order=whole)
+        if self.prompt.frame == "logged" and whole * per_turn >= MOTOR_ORDER and 2 * spread < 0.5 / per_turn:
+            free, snapped = self._tried([wave, wave._replace(order=whole)])
+            if snapped.merit > AS_GOOD * free.merit:
+                return snapped.wave
         return wave._replace(order_spread=spread)

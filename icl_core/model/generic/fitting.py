@@ -1,4 +1,4 @@
-"""What the fitted channels share: the prompt they fit, how a fit is judged, and Levenberg-Marquardt."""
+"""What the fitted channels share: the prompt they fit, how a fit is judged, and the search for it."""
 
 import math
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from icl_core.identification.fitting.descent import Point, Prior, most_probable
 from icl_core.model.generic.frame import Frame, bandwidth
 from icl_core.signals.arrays import Array
 
@@ -16,7 +17,7 @@ EXACT = 1e-4  # a residual this share of the output is as good as none
 
 _FEWEST_INDEPENDENT = 100
 _NUDGE = 1e-6
-_DAMPINGS = np.array([0.03, 0.3, 3.0, 100.0])  # tried side by side, relative to the last that worked
+_TRIES = 2  # evaluations for each round, as some steps are taken back
 _WORTHWHILE = 1.0  # the fall in cost, in nats, below which a search stops
 
 
@@ -74,37 +75,18 @@ def descend(simulate: Simulate, start: Array, mean: Array, spread: Array, prompt
     The kernels simulate many models side by side for little more than the price of one, so the Jacobian is taken by
     finite differences.
     """
-    scored, floor, count = prompt.scored, prompt.floor, len(start)
+    scored, nudges = prompt.scored, _NUDGE * np.eye(len(start), len(start) + 1)
 
-    def judge(candidates: Array) -> tuple[Array, Array]:
-        errors = simulate(candidates, prompt.x)[prompt.skip :] - scored[:, None]
-        mean_squares = np.nan_to_num(np.einsum("tl,tl->l", errors, errors) / len(errors), nan=np.inf)
-        penalties = np.square((candidates.T - mean) / spread).sum(axis=1)
-        return mean_squares, (prompt.independent * np.log(mean_squares + floor) + penalties) / 2
-
-    best, damping = start, 1e-3
-    (mean_square,), (cost,) = judge(best[:, None].copy())
-    nudges = _NUDGE * np.eye(count, count + 1)
-    stalled = 0
-    for _ in range(rounds):
-        outputs = simulate(best[:, None] + nudges, prompt.x)[prompt.skip :]
+    def evaluate(trial: Array) -> Point[Channel]:
+        outputs = simulate(trial[:, None] + nudges, prompt.x)[prompt.skip :]
         unmoved = outputs[:, -1].copy()
         outputs -= unmoved[:, None]
         outputs[:, -1] = _NUDGE * (scored - unmoved)  # the residual rides along in the same matrix product
-        products = outputs.T @ outputs * (prompt.independent / (len(scored) * (mean_square + floor) * _NUDGE**2))
-        if not np.isfinite(products).all():
-            break
-        curvature = products[:-1, :-1] + np.diag(spread**-2)
-        slope = products[:-1, -1] - (best - mean) / spread**2
-        damped = curvature + (damping * _DAMPINGS)[:, None, None] * np.diag(np.diag(curvature))
-        candidates = np.ascontiguousarray((best + np.linalg.solve(damped, slope[:, None])[:, :, 0]).T)
-        mean_squares, costs = judge(candidates)
-        pick = int(costs.argmin())
-        gain = cost - costs[pick]
-        if gain > 0:
-            best, mean_square, cost = candidates[:, pick], mean_squares[pick], costs[pick]
-        damping = max(1e-10, damping * (_DAMPINGS[pick] if gain > 0 else 10 * _DAMPINGS[-1]))
-        stalled = 0 if gain > _WORTHWHILE else stalled + 1
-        if stalled == 2:
-            break
-    return Channel(simulate, best, float(mean_square), count)
+        products = outputs.T @ outputs / (len(scored) * _NUDGE**2)
+        mean_square = float(products[-1, -1]) if np.isfinite(products).all() else math.inf
+        level = mean_square + prompt.floor
+        products *= prompt.independent / level
+        channel = Channel(simulate, trial, mean_square, len(trial))
+        return Point(prompt.independent * math.log(level), products[:-1, :-1], products[:-1, -1], channel)
+
+    return most_probable(evaluate, start, Prior(mean, spread), _TRIES * rounds, lambda gain, _: gain < 2 * _WORTHWHILE)
