@@ -36,7 +36,7 @@ lazy from icl_core.workflow.load import export_impulses, predict_load
 lazy from icl_core.workflow.predict import identify, predict
 lazy from icl_core.workflow.saved_models import keep
 lazy from icl_core.workflow.session import Session, connect, connect_emulated, list_ports
-lazy from icl_core.workflow.tune import design_pi, tune
+lazy from icl_core.workflow.tune import design_pi, judge_gains, tune
 lazy from icl_core.workflow.verify import verify, verify_filter
 
 __all__ = [
@@ -86,6 +86,7 @@ __all__ = [
     "go_back",
     "grade",
     "identify",
+    "judge_gains",
     "keep",
     "list_examples",
     "list_models",

@@ -34,6 +34,10 @@ class LinearPlant:
     antiresonance_hz: float = 1.0
     damping: float = 0.1
 
+    @property
+    def resonance_hz(self) -> float:
+        return self.antiresonance_hz / math.sqrt(1 - self.load_share)
+
     def dynamic_stiffness(self, frequency_hz: Array) -> Complex:
         """Current per speed. Friction only ever damps, and fades at speed, so it is left out."""
         ratio = 1j * frequency_hz / self.antiresonance_hz
@@ -49,6 +53,8 @@ class LoopModel:
     filter_delay_s: float
     current_lag_s: float
     top_hz: float  # how far up the capture reached
+    effort_unit: str = "A"
+    is_recorded: bool = False  # a fast record of steps has shown the machine above the chirp's band
 
     @classmethod
     def of(cls, machine: Machine, found: Found, captures: Sequence[Capture]) -> LoopModel:
@@ -61,7 +67,8 @@ class LoopModel:
             others += _unseen(best, top_hz)
         if (runner_up := found.machine(found.runner_up)).inertia_a_s2_rad > 0:
             others.append(_linear(runner_up))
-        return cls(best, (best, *others), max(machine.delay_s, CHIP_FILTER_DELAY_S), machine.current_lag_s, top_hz)
+        delay_s = max(machine.delay_s, CHIP_FILTER_DELAY_S)
+        return cls(best, (best, *others), delay_s, machine.current_lag_s, top_hz, captures[0].effort_unit)
 
     def lags(self, frequency_hz: Array) -> tuple[Array, Array]:
         """Gain and phase, in radians, of all that lies between the PI's output and its input, the machine aside.

@@ -56,7 +56,7 @@ def compare(
         for method in (*methods, *ready)
     }
     if TUNED in chosen and tuned_gains is None:
-        tuning = tune(player, identification.captures, job=job)
+        tuning = tune(player, identification, job=job)
         job.on_notice(tuning.sentence)
         tuned_gains = tuning.gains
     try_gently(player, chosen.values(), gains, job)

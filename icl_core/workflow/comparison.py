@@ -189,7 +189,7 @@ class Comparison:
             return f"{opening}."
         if errors[others[0]].mean - least <= sum(errors[method].std or 0.0 for method in (best, others[0])):
             return f"{opening}, but {label(others[0])} is within the spread of the repeats."
-        ratios = [f"{errors[method].mean / least:.1f} times lower than {label(method)}" for method in others]
+        ratios = [f"{_lower(errors[method].mean / least)} than {label(method)}" for method in others]
         return f"{opening}: {', '.join(ratios)}."
 
     def tables(self, display: Display) -> list[ScoreTable]:
@@ -245,6 +245,10 @@ class Comparison:
             "position": plain(self.position_scores),
             "load": plain(self.load_scores) or None,
         }
+
+
+def _lower(ratio: float) -> str:
+    return f"{ratio:.1f} times lower" if ratio >= 1.05 else "barely lower"
 
 
 def _table(title: str, figures: Mapping[str, Mapping[str, object]], **columns: tuple[str, Unit, str]) -> ScoreTable:

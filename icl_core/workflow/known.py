@@ -1,11 +1,12 @@
 """What is known about one machine, and the tables that follow. torch loads only when the model is used."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
 from icl_core.drive.tmc9660.units import limits_from_notes
-from icl_core.errors import InputError
+from icl_core.errors import CaptureError, InputError
 from icl_core.identification.coverage import Coverage, Uncovered
 from icl_core.identification.physics import fit_physics
 from icl_core.identification.preparation import prepare
@@ -13,12 +14,13 @@ from icl_core.signals import Capture, FeedforwardTable, Limits, Profile
 from icl_core.signals.display import Display
 from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.profile import Track
-from icl_core.workflow.preconditions import machine_of
+from icl_core.workflow.preconditions import machine_of, setup_difference
 lazy from icl_core.control.load.mode import load_mode
 lazy from icl_core.control.load.shaper import Shaping
 lazy from icl_core.control.load.tracking import load_table
 lazy from icl_core.control.online.axis import filter_table
 lazy from icl_core.control.plant import LoopModel
+lazy from icl_core.control.step_record import StepEvidence
 lazy from icl_core.identification.agreement import check_agreement
 lazy from icl_core.identification.machine import Coupling, Machine
 lazy from icl_core.identification.search import Found, search
@@ -34,11 +36,22 @@ SPEED_ROOM, CURRENT_ROOM = 0.9, 0.85  # of the limits; the rest is the PI's
 UNSTATED_SPEED_ROOM = 1.25  # times the move's peak
 
 
+def is_step_record(capture: Capture) -> bool:
+    """Whether the chip recorded it by itself, far faster than a chirp."""
+    return capture.notes.get("sweep") == "step"
+
+
 class Identification:
     """What is known about one rig. Each part is worked out when it is first needed, and kept."""
 
     def __init__(self, captures: Sequence[Capture], open_model: Callable[[], MotorModel] | None = None) -> None:
-        self.captures = tuple(captures)
+        self.records = tuple(filter(is_step_record, captures))
+        self.captures = tuple(capture for capture in captures if capture not in self.records)
+        if self.records and not self.captures:
+            raise CaptureError("A record of steps shows only the fast motion. Give a chirp of the machine too.")
+        for record in self.records:
+            if how := setup_difference(machine_of(record), machine_of(self.captures[0])):
+                raise CaptureError(f"The record of steps is from another machine than the capture: {how}.")
         self.prompt = prepare(self.captures)
         self.physics = fit_physics(self.prompt)
         self._open_model = open_model  # None for the bundled one
@@ -77,8 +90,29 @@ class Identification:
         return Reading(self._found)
 
     @cached_property
-    def learned(self) -> Machine:
+    def _swept(self) -> Machine:
         return believed_machine(self.model, self.reading)
+
+    @cached_property
+    def swept_loop(self) -> LoopModel:
+        """Without any record of steps."""
+        return LoopModel.of(self._swept, self._found, self.captures)
+
+    @cached_property
+    def learned(self) -> Machine:
+        return self._steps.in_machine(self._swept) if self._steps else self._swept
+
+    @cached_property
+    def _steps(self) -> StepEvidence | None:
+        return StepEvidence.of(self.records[-1], self._swept, self.swept_loop.top_hz) if self.records else None
+
+    def with_record(self, record: Capture) -> Identification:
+        """With what `Session.record_step` gave. The other captures are not read again."""
+        more = copy(self)
+        more.records = (*self.records, record)
+        for outdated in ("_steps", "learned", "loop", "position_terms"):
+            vars(more).pop(outdated, None)
+        return more
 
     @property
     def load_mode(self) -> Coupling | None:
@@ -87,7 +121,8 @@ class Identification:
 
     @cached_property
     def loop(self) -> LoopModel:
-        return LoopModel.of(self.learned, self._found, self.captures)
+        loop = replace(self.swept_loop, is_recorded=bool(self.records))
+        return self._steps.in_loop(loop) if self._steps else loop
 
     @cached_property
     def _direct(self) -> DirectPath:

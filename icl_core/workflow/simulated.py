@@ -111,8 +111,11 @@ def _rig(identification: Identification) -> Rig:
     inertia = learned.inertia_a_s2_rad
     if not inertia > 0:
         raise CaptureError("The capture shows no inertia, so it cannot be simulated. Record a faster chirp.")
-    plant = _with_friction(Plant(1.0, float(inertia)), learned.speed_rad_s, learned.friction_a)._replace(
-        gravity_nm=float(learned.offset_a), current_lag_s=float(learned.current_lag_s)
+    # `offset_a` also holds what friction differs by between the directions, and that pushes nothing at rest.
+    weight_a = float(learned.parameters.offset * learned.prompt.effort_a)
+    friction_a = learned.friction_a + learned.offset_a - weight_a
+    plant = _with_friction(Plant(1.0, float(inertia)), learned.speed_rad_s, friction_a)._replace(
+        gravity_nm=weight_a, current_lag_s=float(learned.current_lag_s)
     )
     loop_rate_hz = CHIP_LOOP_RATE_HZ
     if (coupling := learned.sprung_load) is not None:

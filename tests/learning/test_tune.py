@@ -23,7 +23,7 @@ def test_gains_rise_in_steps_and_are_accepted(player, case):
 def test_gains_that_oscillate_are_reverted(player, case):
     player.rig = replace(case.rig, sensors=case.rig.sensors._replace(filter_delay_s=0.03), gains=PiGains(5.0, 5.0))
     player.rig = replace(player.rig, plant=player.rig.plant._replace(current_lag_s=0.02))
-    tuning = tune(player, case.capture)
+    tuning = tune(player, case.capture)  # its swing stays far below the error of those sluggish gains
     assert (tuning.accepted, tuning.after_rmse_rad_s, tuning.gains) == (False, None, player.gains)
 
 

@@ -43,6 +43,8 @@ def drive_settings(
             f"WPILib's gains are usually volts, but this log's effort is in {mechanics.effort_unit}. Send the output "
             "as that, and never as a voltage. For gains in volts, log the motor's voltage as the effort."
         )
+    if gains.notch:
+        raise InputError(f"These gains are stable only with their notch, which {drive} is not given. Use others.")
     if drive == "wpilib" and viscous < 0:
         warnings.append("Friction falls with speed here, and WPILib refuses a negative kV, so it is given as zero.")
         viscous = 0.0
