@@ -64,7 +64,7 @@ def test_the_proposed_position_gain_takes_an_error_back_calmly(known, plain_rig)
     design = design_pi(known)
     time_s = np.arange(0, 2, 1e-3)
     still = FeedforwardTable(time_s, np.zeros(len(time_s)), np.zeros(len(time_s)))
-    push_nm = 4 * plain_rig.plant.coulomb_nm * (time_s > 0.1)
+    push_nm = 5.0 * (time_s > 0.1)
     gains = replace(design.gains, position_per_s=design.position_gain_per_s)
     held, free = (
         simulate(plain_rig, still, gains=g, disturbance_nm=push_nm).position_rad for g in (gains, design.gains)
