@@ -21,6 +21,7 @@ BRIDGE_TIMEOUT_S = 0.3  # the bridge itself waits 0.25 s for a silent chip
 LATEST_RETRY_S = 0.2  # any frame feeds the heartbeat, so a later one has to stop the motor instead
 LATEST_STOP_S = 0.27  # from a failed request, for the frame that shortens the heartbeat to do so in time
 PROBE_TIMEOUT_S = 0.07
+STOP_ROOM_S = 0.03  # of a short heartbeat, kept for the frame that switches off
 LOGGED_FRAMES = 20_000
 
 
@@ -56,6 +57,7 @@ class Link:
         self.longest_wait_s = 0.0  # for any valid reply
         self.log: deque[Frame] = deque(maxlen=LOGGED_FRAMES)
         self._in_step = True
+        self._heartbeat_s = math.inf  # the chip's timeout; while a write is unconfirmed, the shorter of the two
         self._trouble_s = self._failed_s = -math.inf
         self._give_up_s, self._answered_in_s = math.inf, 0.0
         # Harmless queries, whose replies cannot be mistaken for each other or for a parameter's.
@@ -78,7 +80,10 @@ class Link:
             raise DriveError(f"{parameter.name} would have been set to {value}, so it was not sent.")
         lowest, highest = RANGES.get(parameter, (0, 2**32 - 1))
         opcode = Opcode.SET_GLOBAL if parameter.parent is GP else Opcode.SET_AXIS
+        heartbeat_s = value / 1e3 if parameter is GP.HEARTBEAT_MONITORING_TIMEOUT else self._heartbeat_s
+        self._heartbeat_s = min(self._heartbeat_s, heartbeat_s)
         self.ask(opcode, parameter.index, value=min(max(round(value), lowest), highest), what=parameter.name)
+        self._heartbeat_s = heartbeat_s
 
     def ask(self, opcode: Opcode, number: int = 0, motor: int = 0, value: int = 0, what: str = "") -> int:
         """The value in the reply. A failed exchange is tried once more, after the link is back in step."""
@@ -89,21 +94,25 @@ class Link:
             self._trouble_s = started_s
         if started_s > self._give_up_s or not self.motor_live:
             self._give_up_s = math.inf
+        # A pause and a second attempt would outlast a short heartbeat, so the stop goes out in their place.
+        is_urgent = self.motor_live and self._heartbeat_s < LATEST_RETRY_S
+        timeout_s = self._heartbeat_s - STOP_ROOM_S if is_urgent else self._timeout_s
         for _ in range(2):
             if (self._in_step and not self._has_input()) or self._get_in_step():
-                reply = self._exchange(request, self._patience_s(self._timeout_s))
+                reply = self._exchange(request, self._patience_s(timeout_s))
                 if reply and reply.status == OK:
                     return int(reply.value)
                 if reply and reply.status in REFUSALS:
                     raise Refused(f"The chip refused {what or opcode.name}: {REFUSALS[reply.status]}.")
                 self._in_step = False
-                if reply and self.round_trip_s < UART_TIMEOUT_S:  # a damaged frame, part of which the chip may hold
-                    self.clock.sleep(UART_TIMEOUT_S)
+                if reply and self.round_trip_s < UART_TIMEOUT_S and not is_urgent:
+                    self.clock.sleep(UART_TIMEOUT_S)  # a damaged frame, part of which the chip may hold
             self._failed_s = self.clock.now_s()
             if self.motor_live and started_s < self._trouble_s + LATEST_STOP_S:
                 self._give_up_s = self._trouble_s + LATEST_STOP_S
             # A second failure could block a bridge for 0.25 s, and hold back the stop behind it.
-            if self.motor_live and (self.through_bridge or self._failed_s - self._trouble_s > LATEST_RETRY_S):
+            is_late = self.through_bridge or self._failed_s - self._trouble_s > LATEST_RETRY_S
+            if is_urgent or (self.motor_live and is_late):
                 break
         raise LinkError
 
