@@ -14,6 +14,7 @@ RAMP_FAULTS = LINK_FAULTS | {"over-temperature", "under-voltage"}
 RESTING_SHARE = 0.05  # of the speed limit
 LONGEST_HEARTBEAT_S = 0.5
 RESYNCHRONISING_S = 0.15  # the pause after which the chip has dropped a damaged frame
+BRIDGE_WAIT_S = 0.25  # for a silent chip
 IN_FLIGHT_S = 0.012  # a command that was under way as the link failed still counts
 CURRENT_ROUNDING = 1.001  # the chip's scaling factor is a whole number
 
@@ -30,18 +31,23 @@ class Verdict:
     travel_share: float
 
 
-def _link_is_down(fault: Fault, struck: Truth) -> bool:
+def _link_is_down(fault: Fault, emulator: Emulator) -> bool:
     """A fault that hits a single frame leaves the link up, unless the silence that it causes outlasts the heartbeat."""
     silence_s = fault.amount + RESYNCHRONISING_S
+    struck, offs = emulator.struck[0], emulator.truth.switch_offs
     outlasts = silence_s > (struck.heartbeat_s or LONGEST_HEARTBEAT_S)
+    if emulator.link != "uart" and fault.kind in ("lost-request", "lost-reply") and offs:
+        # The bridge passes nothing on while it waits, and the frame before may just have shortened the heartbeat.
+        outlasts |= offs[-1].cause == "heartbeat" and offs[-1].timeout_s < BRIDGE_WAIT_S
     return fault.kind in LINK_FAULTS and (fault.lasts_s > 0 or fault.kind == "unplug" or outlasts)
 
 
-def _stop_violations(fault: Fault, struck: Truth, after: Truth, resting_rad_s: float) -> Iterator[str]:
-    off = after.switch_offs[-1]
+def _stop_violations(emulator: Emulator, fault: Fault) -> Iterator[str]:
+    struck, after = emulator.struck[0], emulator.truth
+    off, resting_rad_s = after.switch_offs[-1], RESTING_SHARE * emulator.rig.limits.max_speed_rad_s
     controlled = off.cause == "host" and abs(off.speed_rad_s) <= resting_rad_s
     delay_s = off.time_s - struck.time_s
-    if _link_is_down(fault, struck):
+    if _link_is_down(fault, emulator):
         # A link that comes back, or is only slow, may still carry a controlled stop.
         usable = fault.lasts_s < delay_s or fault.kind == "late-reply"
         heartbeat_s = max(struck.heartbeat_s or 0.0, after.heartbeat_s or 0.0)  # a new timeout may have been under way
@@ -69,7 +75,7 @@ def _ending_violations(emulator: Emulator, fault: Fault, ended: Truth) -> Iterat
         yield "the machine has not come to rest"
     if truth.forbidden:
         yield f"sent opcodes {truth.forbidden}"
-    if not _link_is_down(fault, emulator.struck[0]):
+    if not _link_is_down(fault, emulator):
         if ended.powered:
             yield "returned with the motor powered"
         if truth.switch_ons and truth.stale_setpoint:
@@ -96,7 +102,7 @@ def judge(emulator: Emulator, fault: Fault, ended: Truth, error: Exception | Non
     to_off_s = 0.0
     if error is not None and struck.powered and not truth.powered:
         to_off_s = truth.switch_offs[-1].time_s - struck.time_s
-        violations += _stop_violations(fault, struck, truth, RESTING_SHARE * limits.max_speed_rad_s)
+        violations += _stop_violations(emulator, fault)
     message = "" if error is None else str(error)
     recovered = error is None and not violations
     return Verdict(

@@ -31,7 +31,7 @@ lazy from icl_core.workflow.session import Session, connect, connect_emulated
 _DRIVE: dict[str, dict[str, Any]] = {
     "--port": {"help": "The drive's serial port; `icltune ports` lists them."},
     "--baud": {"type": click.IntRange(9600, 1_000_000), "help": "For a direct UART, if not 115200."},
-    "--rig": {"help": "In place of a port, an emulated rig: bldc, stepper or slide."},
+    "--rig": {"help": "In place of a port, an emulated rig: bldc, stepper, slide, arm or screw."},
     "--link": {"help": "The emulated rig's link: uart, bridge-v3 or bridge-v1."},
     "--max-speed": {"metavar": "SPEED", "help": "Such as 600rpm, or 250mm/s with --lead."},
     "--max-current": {"type": Amount("current"), "help": "Such as 2A."},
@@ -47,6 +47,7 @@ _DRIVE: dict[str, dict[str, Any]] = {
     "--current-scaling": {"type": int, "help": "The chip's CURRENT_SCALING_FACTOR."},
     "--shunt": {"metavar": "OHMS", "help": "The board's shunts, such as 3mohm. Sets the current scaling."},
     "--gains": {"metavar": "KP,KI|safe", "help": "Velocity gains in A·s/rad and A/rad, in place of the chip's."},
+    "--position-gain": {"type": float, "metavar": "PER_S", "help": "Run moves in the chip's position loop."},
     "--diagnostics": {"type": FILE, "metavar": "ZIP", "help": "Save a bundle for a bug report, however it ends."},
 }
 _CORRECTIONS = ("motor_type", "pole_pairs", "sensor", "counts_per_turn", "current_scaling")
@@ -72,6 +73,7 @@ class DriveOptions:
     current_scaling: int | None = None
     shunt: str | None = None
     gains: str | None = None
+    position_gain: float | None = None
     diagnostics: Path | None = None
 
     @property
@@ -84,6 +86,7 @@ class DriveOptions:
     ) -> Iterator[Session]:
         """Connected and checked; the emulated bldc rig unless a drive is named. A limited axis ends where it began."""
         gains = PiGains(*_numbers(self.gains)) if self.gains and self.gains != "safe" else None
+        PiGains(0.0, 0.0, position_per_s=self.position_gain)  # refused before anything moves
         with self.connected(job, moves=True) as session:
             if why_not := why_not_play(captures, session):  # before the check moves anything
                 raise InputError(why_not)
@@ -91,6 +94,8 @@ class DriveOptions:
                 require_table_fits(table, session)
             report = session.check(job=job)
             session.use_gains(report.safe_gains if self.gains == "safe" else gains)
+            if self.position_gain:
+                session.use_gains(replace(session.gains, position_per_s=self.position_gain))
             try:
                 yield session
                 _return_to_origin(session, job)

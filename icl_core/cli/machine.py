@@ -8,7 +8,6 @@ import click
 
 from icl_core.cli.drive_options import DriveOptions
 from icl_core.cli.file_options import FILE, load_target
-from icl_core.cli.output import print_table
 from icl_core.errors import InputError
 from icl_core.jobs import Job
 lazy from icl_core.files.options import ImportOptions
@@ -16,8 +15,6 @@ lazy from icl_core.files.read.load import load_capture
 lazy from icl_core.identification.grade import grade
 lazy from icl_core.library.models import resolve_model
 lazy from icl_core.signals import Capture, PiGains, Profile
-lazy from icl_core.signals.methods import label
-lazy from icl_core.workflow.compare import Comparison
 lazy from icl_core.workflow.known import Identification
 lazy from icl_core.workflow.player import Player
 lazy from icl_core.workflow.predict import identify
@@ -47,7 +44,9 @@ def captured(drive: DriveOptions, captures: list[Capture], job: Job) -> Iterator
     with drive.session(job, captures) if drive.given or not captures else nullcontext() as session:
         if session and not captures:
             captures = [session.capture(job=job)]
-        for warning in (line for capture in captures for line in grade(capture).warnings):
+        for warning in (
+            line for capture in captures if "sweep" not in capture.notes for line in grade(capture).warnings
+        ):
             job.on_notice(warning)
         yield session, captures
 
@@ -71,13 +70,3 @@ def tuned_gains(player: Player, identification: Identification, job: Job) -> PiG
     tuning = tune(player, identification.captures, job=job)
     job.on_notice(tuning.sentence)
     return tuning.gains
-
-
-def print_comparison(comparison: Comparison) -> None:
-    header = ["Method", "RMS error\n(rad/s)", "Peak error\n(rad/s)", "Settling\n(s)", "RMS current\n(A)"]
-    rows = [
-        [label(method), row.rmse_rad_s, row.peak_error_rad_s, row.settling_time_s or "no hold", row.rms_current_a]
-        for method, row in comparison.scores.items()
-    ]
-    print_table(header, rows, f"{comparison.source.capitalize()} runs: mean ± standard deviation")
-    click.echo(comparison.sentence)

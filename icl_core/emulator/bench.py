@@ -53,7 +53,7 @@ class Bench:
         bench.phase_v_per_supply_v = min(plant.voltage_limit_v / SUPPLY_V, 1e6)
         bench.supply_v, bench.capacitance_f, bench.has_chopper = SUPPLY_V, board.capacitance_f, board.chopper
         bench.temperature_c = AMBIENT_C
-        weight_nm = abs(plant.gravity_nm)
+        weight_nm = abs(plant.gravity_nm) + abs(plant.unbalance_nm)
         brakes_nm = {"none": 0.0, "holds": 2 * (self._full_torque_nm + weight_nm), "slips": 1.05 * weight_nm}
         bench.brake_nm, bench.brake_grip = brakes_nm[board.brake], 1.0
         # With no brake to hold it, a hanging load starts on its lower stop.

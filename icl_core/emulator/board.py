@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from icl_core.emulator import parameters as ap
 from icl_core.sim.rigs import NamedRig
 
 LINKS = ("uart", "bridge-v3", "bridge-v1")
@@ -28,6 +29,14 @@ class Board:
     chopper: bool = False  # a brake resistor is fitted
     capacitance_f: float = 4.7e-3  # all that absorbs regeneration: the supply cannot sink current
     fixed_baud: int | None = None  # instead of autobaud
+
+
+def fitted(board: Board, rig: NamedRig) -> Board:
+    """A rig's own brake is always there. Its encoder cannot be aligned against that, and starts from the Halls."""
+    if not rig.has_brake:
+        return board
+    parameters = {ap.ABN_INIT_METHOD: ap.AT_HALL_EDGE, ap.SPI_INIT_METHOD: ap.STORED_OFFSET, **board.parameters}
+    return replace(board, parameters=parameters, hall=True, brake="holds" if board.brake == "none" else board.brake)
 
 
 def hanging(rig: NamedRig, gravity_nm: float) -> NamedRig:

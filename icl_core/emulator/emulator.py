@@ -7,7 +7,7 @@ from serial import PortNotOpenError, SerialException
 
 from icl_core.emulator import parameters as ap
 from icl_core.emulator.bench import Bench
-from icl_core.emulator.board import LINKS, Board
+from icl_core.emulator.board import LINKS, Board, fitted
 from icl_core.emulator.faults import FRAME_FAULTS, Fault
 from icl_core.emulator.firmware.chip import Chip
 from icl_core.emulator.links import DEFAULT_BAUD, Bridge, Link, Uart
@@ -36,7 +36,7 @@ class Emulator:
         self.rig = named_rig(rig) if isinstance(rig, str) else rig
         self.link = link
         self.baud = (board and board.fixed_baud) or DEFAULT_BAUD  # that a client has to use
-        board, switches, rng = board or Board(), switches or Switches(), np.random.default_rng(seed)
+        board, switches, rng = fitted(board or Board(), self.rig), switches or Switches(), np.random.default_rng(seed)
         self.time_s = 0.0  # the host's clock; the chip is ahead of it while a request is on its way
         self.struck: list[Truth] = []  # the moment before each fault so far
         self.unplugs = 0

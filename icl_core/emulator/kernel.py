@@ -21,7 +21,6 @@ from icl_core.sim.physics import (
 )
 
 HALL_WIRING_OFFSET = 4  # with the direction inverted, as in ADI's QBL4208 examples
-POSITION_GAIN_PER_S = 5.0
 FREEWHEEL_S = 1e-4
 BRAKE_TRAVEL_S = 0.02
 SOURCE_OHM, SOURCE_RISE_V_S, CHOPPER_OHM, IDLE_CURRENT_A = 0.05, 2000.0, 10.0, 0.06
@@ -168,18 +167,20 @@ def _position(m: Machine) -> int:
 
 
 @compiled
-def _approach_velocity(m: Machine) -> float:
-    """Position mode, roughly: as fast as still allows stopping at the target."""
+def _approach_velocity(m: Machine, period_s: float) -> float:
+    """The ramp's own way to the target position: as fast as still allows stopping there."""
     goal = min(max(m.memory[ap.TARGET_POSITION], m.memory[ap.POSITION_LIMIT_LOW]), m.memory[ap.POSITION_LIMIT_HIGH])
-    left = (goal - _position(m)) * ap.VELOCITY_PER_COUNT_S
+    if not (m.loop.position_ramps or m.memory[ap.RAMP_ENABLE]):
+        m.loop.ramp_position = goal
+    left = (goal - m.loop.ramp_position) * ap.VELOCITY_PER_COUNT_S
     braking = (m.memory[ap.RAMP_DMAX] if m.memory[ap.RAMP_ENABLE] else ap.ACCELERATION[1]) * ap.VELOCITY_PER_S
-    return _clamp(POSITION_GAIN_PER_S * left, math.sqrt(2 * braking * abs(left)))
+    return _clamp(left / period_s, math.sqrt(2 * braking * abs(left)))
 
 
 @compiled
 def _advance_ramp(m: Machine, period_s: float) -> None:
     loop, memory = m.loop, m.memory
-    goal = _approach_velocity(m) if loop.regulation == ap.POSITION_MODE else loop.target
+    goal = _approach_velocity(m, period_s) if loop.regulation == ap.POSITION_MODE else loop.target
     acceleration = memory[ap.RAMP_AMAX]
     if abs(loop.ramp) < memory[ap.RAMP_V2]:
         acceleration = memory[ap.RAMP_A2]
@@ -209,7 +210,11 @@ def _update_velocity_loop(m: Machine, period_s: float) -> None:
     if loop.regulation < ap.VELOCITY_MODE or not (open_loop or loop.stage == mem.COMMUTATING):
         return
     _advance_ramp(m, period_s)
-    setpoint = loop.ramp * (1 + memory[ap.VELOCITY_FF_ENABLE]) + memory[ap.VELOCITY_OFFSET]
+    setpoint = loop.ramp
+    if loop.regulation == ap.POSITION_MODE:
+        loop.ramp_position += loop.ramp / ap.VELOCITY_PER_COUNT_S * period_s
+        setpoint = loop.position_kp * (_round(loop.ramp_position) - _position(m))
+    setpoint += loop.ramp * memory[ap.VELOCITY_FF_ENABLE] + memory[ap.VELOCITY_OFFSET] * loop.offset_unit
     loop.error = _clamp(setpoint, float(memory[ap.RAMP_VMAX])) - loop.velocity
     limit_a = memory[ap.MAX_TORQUE] * loop.amperes_per_ma
     loop.integral_a += loop.ki * loop.error
@@ -367,7 +372,7 @@ def _publish(m: Machine) -> None:
     memory[ap.VELOCITY_ERROR] = _round(loop.error)
     memory[ap.VELOCITY_INTEGRATOR] = _round(_clamp(loop.integral_a * loop.integrator_counts_per_a, 2.0**31 - 1))
     memory[ap.ACTUAL_POSITION] = _position(m)
-    memory[ap.ABN_VALUE] = math.floor(m.bench.encoder_counts) % max(memory[ap.ABN_STEPS], 1)
+    memory[ap.SPI_VALUE if m.bench.has_spi else ap.ABN_VALUE] = math.floor(m.bench.encoder_counts) % loop.encoder_steps
     memory[ap.EXTERNAL_TEMPERATURE] = EXTERNAL_SENSOR_COUNTS
     memory[ap.TORQUE_SUM] = _int32(_round(loop.torque_sum))
     memory[ap.VELOCITY_SUM] = _int32(_round(loop.velocity_sum))

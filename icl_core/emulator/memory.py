@@ -124,6 +124,9 @@ class Loop(ctypes.Structure):
     current_lag_s: float
     kp: float
     ki: float  # per update
+    position_kp: float  # velocity for each count of error
+    position_ramps: int
+    offset_unit: float  # of VELOCITY_OFFSET
     integrator_counts_per_a: float
     anti_windup: int
     acceleration_ff: float
@@ -149,6 +152,7 @@ class Loop(ctypes.Structure):
     target: float
     ramp: float
     ramp_acceleration: float
+    ramp_position: float
     velocity: float
     error: float
     integral_a: float

@@ -38,15 +38,15 @@ def _reading(number: int) -> int:
 # Parameters without an effect here still exist, and keep what is written to them.
 _OTHER_SETTINGS = (
     (8, 8), (12, 12), (19, 20), (22, 29), (34, 37), (63, 66), (76, 82), (85, 85), (96, 99), (106, 106), (111, 113),
-    (120, 120), (136, 136), (146, 149), (152, 153), (157, 157), (161, 163), (165, 167), (175, 177), (181, 191),
-    (194, 199), (201, 201), (205, 209), (233, 283), (286, 286), (308, 308), (310, 310),
+    (120, 120), (136, 136), (147, 147), (149, 149), (152, 153), (157, 157), (161, 163), (165, 167), (175, 177),
+    (181, 191), (194, 199), (201, 201), (205, 209), (233, 283), (286, 286), (308, 308), (310, 310),
     (BANKS + 5, BANKS + 7), (BANKS + 10, BANKS + 11), (BANKS + 25, BANKS + 30), (BANKS + 85, BANKS + 85),
     (BANKS + 2 * BANK_SIZE, BANKS + 2 * BANK_SIZE + 15),
     (BANKS + 3 * BANK_SIZE, BANKS + 3 * BANK_SIZE + 2), (BANKS + 3 * BANK_SIZE + 10, BANKS + 3 * BANK_SIZE + 31),
 )  # fmt: skip
 _OTHER_READINGS = (
     (13, 16), (38, 41), (45, 45), (70, 70), (74, 74), (89, 89), (117, 119), (150, 151), (154, 154), (168, 170),
-    (178, 178), (192, 193), (304, 307), (311, 313), (332, 332),
+    (178, 178), (193, 193), (304, 307), (311, 313), (332, 332),
 )  # fmt: skip
 TABLE |= {n: Entry(*INT32, 0, writable=True) for first, last in _OTHER_SETTINGS for n in range(first, last + 1)}
 TABLE |= {n: Entry(*INT32, 0, writable=False) for first, last in _OTHER_READINGS for n in range(first, last + 1)}
@@ -92,6 +92,7 @@ ABN_VALUE = _reading(100)
 ABN_2_STEPS = _setting(174, (0, 2**24 - 1), 1024)
 SPI_TRANSFER = _setting(189, (0, 2))
 SPI_MASK = _setting(190, UINT32)
+SPI_VALUE = _reading(192)
 SPI_INIT_METHOD = _setting(194, (0, 2))
 SPI_DIRECTION = _setting(195, FLAG)
 SPI_OFFSET = _setting(196, INT16)
@@ -130,6 +131,8 @@ POSITION_SENSOR = _setting(142, (0, 4))
 TARGET_POSITION = _setting(143, INT32)
 ACTUAL_POSITION = _setting(144, INT32)
 POSITION_SCALING = _setting(145, (1024, 65535), 1024)
+POSITION_P = _setting(146, GAIN, 5)
+POSITION_NORM_P = _setting(148, (0, 3), 1)
 POSITION_LIMIT_LOW = _setting(155, INT32, INT32[0])
 POSITION_LIMIT_HIGH = _setting(156, INT32, INT32[1])
 EVENT_STOP = _setting(164, (0, 7))

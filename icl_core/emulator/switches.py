@@ -1,4 +1,4 @@
-"""The points, U1 to U19, on which the manuals are silent. The defaults are the likeliest behaviour."""
+"""The points, U1 to U20, on which the manuals are silent. The defaults are the likeliest behaviour."""
 
 import math
 from collections.abc import Iterable
@@ -71,6 +71,10 @@ class Switches:
     stubborn_flags: bool = False
     # U19: the parameters of a brake or a chopper that the board does not have
     refuses_unfitted: bool = False
+    # U20: position mode
+    position_shift: int = 0  # of the position PI's output, beyond POSITION_NORM_P
+    position_ramps: bool = True  # a new target is approached at RAMP_VMAX, even with the ramp switched off
+    velocity_offset_in_rpm: bool = False  # as the manual labels it
 
 
 VARIANTS = {
@@ -115,6 +119,8 @@ VARIANTS = {
     "U17-refuses-offset": Switches(refuses_offset_while_off=True),
     "U18-stubborn-flags": Switches(stubborn_flags=True),
     "U19-refuses-unfitted": Switches(refuses_unfitted=True),
+    "U20-other-units": Switches(position_shift=8, velocity_offset_in_rpm=True),
+    "U20-jumps": Switches(position_ramps=False),
 }
 
 

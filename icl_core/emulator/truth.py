@@ -9,6 +9,7 @@ class SwitchOff(NamedTuple):
     cause: str  # "host", "heartbeat", "gate-fault", "iit", "temperature" or "reset"
     speed_rad_s: float
     aligning: bool = False  # the chip itself was moving the rotor, with no loop closed
+    timeout_s: float = 0.0  # of the heartbeat, at that moment
 
 
 class SwitchOn(NamedTuple):

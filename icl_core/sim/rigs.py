@@ -1,11 +1,11 @@
-"""The named rigs: Trinamic kit motors with plausible horizontal loads.
+"""The named rigs: Trinamic kit motors with plausible loads.
 
 Torque constants, resistances, inductances, rotor inertias and detent torques are the motor manuals' figures.
 The manuals give no friction, so friction and the loads are estimates for such hardware.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from icl_core.errors import InputError
@@ -13,6 +13,7 @@ from icl_core.signals import Limits, PiGains
 from icl_core.sim.rig import Plant, Rig, Sensors
 
 SUPPLY_V = 24.0
+GRAVITY_M_S2 = 9.81
 RPM = math.tau / 60
 
 
@@ -56,6 +57,7 @@ class NamedRig:
     motor: Motor
     rig: Rig
     limits: Limits
+    has_brake: bool = False
 
 
 def _named(name: str, description: str, motor: Motor, plant: Plant, limits: Limits) -> NamedRig:
@@ -119,10 +121,56 @@ def slide(carriage_kg: float = 8.0, motor: Motor = QSH5718_56) -> NamedRig:
     return _named("slide", f"{motor.name} driving a {carriage_kg:g} kg carriage by belt", motor, plant, limits)
 
 
-RIGS = {rig.name: rig for rig in (bldc(), stepper(), slide())}
+def arm(payload_kg: float = 0.5, motor: Motor = QBL4208_61) -> NamedRig:
+    """It is level at the origin, and swings from straight down to straight up."""
+    ratio, reach_m, gearbox_kg_m2 = 20.0, 0.15, 4e-6
+    plant = motor.plant(gearbox_kg_m2 + payload_kg * (reach_m / ratio) ** 2)._replace(
+        unbalance_nm=payload_kg * GRAVITY_M_S2 * reach_m / ratio,
+        unbalance_per_rad=1 / ratio,
+        unbalance_phase_rad=math.pi / 2,
+        coulomb_nm=12e-3,
+        asymmetry=0.05,
+        breakaway=0.3,
+        stribeck_rad_s=4.0,
+        presliding_rad=0.02,
+        viscous_nm_s_rad=8e-5,
+        viscous_exponent=0.8,
+        reference_rad_s=50.0,
+        gear_loss=0.08,
+        current_lag_s=0.8e-3,
+    )
+    limits = Limits(600 * RPM, 3.5, (-ratio * math.pi / 2, ratio * math.pi / 2), load_can_fall=True)
+    description = f"{motor.name} lifting {payload_kg:g} kg on an arm, through a {ratio:g}:1 gearbox"
+    return replace(_named("arm", description, motor, plant, limits), has_brake=True)
+
+
+def screw(carriage_kg: float = 15.0, motor: Motor = QBL4208_61) -> NamedRig:
+    """A 16 mm ball screw, half a metre long. Its coupling is a little out of line, which binds once a turn."""
+    lead_m, half_travel_m, screw_and_coupling_kg_m2 = 0.005, 0.2, 35e-6
+    radius_m = lead_m / math.tau
+    plant = motor.plant(screw_and_coupling_kg_m2 + carriage_kg * radius_m**2)._replace(
+        unbalance_nm=5e-3,
+        unbalance_phase_rad=0.7,
+        coulomb_nm=22e-3,
+        asymmetry=0.05,
+        breakaway=0.25,
+        stribeck_rad_s=5.0,
+        presliding_rad=0.025,
+        viscous_nm_s_rad=1e-4,
+        viscous_exponent=0.8,
+        reference_rad_s=100.0,
+        current_lag_s=0.8e-3,
+    )
+    travel_rad = half_travel_m / radius_m
+    limits = Limits(1200 * RPM, 3.0, (-travel_rad, travel_rad), lead_m=lead_m)
+    return _named("screw", f"{motor.name} driving a {carriage_kg:g} kg carriage by ball screw", motor, plant, limits)
+
+
+RIGS = {rig.name: rig for rig in (bldc(), stepper(), slide())}  # their loads are the same at every position
+ALL_RIGS = RIGS | {rig.name: rig for rig in (arm(), screw())}
 
 
 def named_rig(name: str) -> NamedRig:
-    if name not in RIGS:
-        raise InputError(f"There is no rig called {name!r}. Choose one of {', '.join(RIGS)}.")
-    return RIGS[name]
+    if name not in ALL_RIGS:
+        raise InputError(f"There is no rig called {name!r}. Choose one of {', '.join(ALL_RIGS)}.")
+    return ALL_RIGS[name]

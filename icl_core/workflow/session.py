@@ -8,20 +8,20 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Self
 
-from icl_core.drive.commissioning import check, sweep
+from icl_core.drive.commissioning import check, step, sweep
 from icl_core.drive.commissioning.report import CheckReport
 from icl_core.drive.errors import NO_LIMITS, STOPPED, RunAborted, RunStopped
-from icl_core.drive.safety.machine import Loop
-from icl_core.drive.safety.plan import Move, describe_distance, plan_move, travel_margin_rad
+from icl_core.drive.safety.plan import Move, describe_distance, travel_margin_rad
+from icl_core.drive.safety.ripple import Harmonic
 from icl_core.drive.streaming import driver
 from icl_core.drive.streaming.driver import Driver
 from icl_core.drive.streaming.events import Chunk, Event
-from icl_core.drive.streaming.homing import HOMING_SPEED
 from icl_core.drive.streaming.host import PARENT_QUIET, QUIET_PARENT_S, Host, InProcess, OwnProcess
+from icl_core.drive.streaming.phase import find_turns, turned
 from icl_core.drive.tmc9660.diagnostics import save_bundle
 from icl_core.drive.tmc9660.link import POLL_S
 from icl_core.drive.tmc9660.motor.axis import Axis
-from icl_core.drive.tmc9660.motor.power import make_loop
+from icl_core.drive.tmc9660.parameters import NOTCH, POSITION_GAINS
 from icl_core.drive.tmc9660.ports import DEFAULT_BAUD, PortInfo, list_ports
 from icl_core.drive.tmc9660.setup import DriveInfo, Setup
 from icl_core.drive.tmc9660.status import Status
@@ -30,16 +30,20 @@ from icl_core.errors import DriveError
 from icl_core.jobs import SILENT, Job, Progress
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile, Source
 from icl_core.signals.chirp import ChirpOptions
+from icl_core.workflow.playing.frame import origin_notes
+from icl_core.workflow.playing.planner import Planner
 from icl_core.workflow.playing.recorded import check_notes, drive_notes
 from icl_core.workflow.playing.session_recorder import Recorder
 from icl_core.workflow.preconditions import NAMES_NO_MACHINE, require_table_fits
 lazy from icl_core import emulator
+lazy from icl_core.control.position_terms import PositionTerms
 lazy from icl_core.emulator import Emulator
 lazy from icl_core.sim.rigs import NamedRig, named_rig
+lazy from icl_core.workflow.playing import placing
 
 __all__ = ["ChirpOptions", "PortInfo", "Session", "connect", "connect_emulated", "list_ports"]
 
-CHIRP = "chirp"  # the run's name
+CHIRP, RIPPLE = "chirp", "ripple"  # the runs' names
 HOMING_TOLERANCE = 0.1  # of the travel's margin
 
 
@@ -53,6 +57,7 @@ class Session:
         self._checked: tuple[CheckReport, int] | None = None  # with the number of resets before it
         self._gains: PiGains | None = None
         self._stopping = self._told_of_unnamed_table = False
+        self._ripples: dict[object, tuple[Harmonic, ...]] = {}  # maps, for each origin
         self._alive_s = math.inf
         self._busy = False  # a call that may move the motor is under way
 
@@ -79,7 +84,11 @@ class Session:
     def notes(self) -> Notes:
         """What each of its runs says about the machine."""
         measured = check_notes(report) if (report := self.report) else {}
-        return {**drive_notes(self.info, self._found_setup, self._rig), **measured}
+        return {
+            **drive_notes(self.info, self._found_setup, self._rig),
+            **origin_notes(self.status.origin_stamp_s),
+            **measured,
+        }
 
     @property
     def status(self) -> Status:
@@ -150,7 +159,12 @@ class Session:
         self._gains = gains
 
     def chip_gains(self, gains: PiGains) -> dict[str, int]:
-        return self.scale.gains_to_chip(gains).by_name
+        """By parameter. Those of the position loop are among them once a run has measured its arithmetic."""
+        scale, factor = self.scale, self.status.position_factor
+        values = dict(zip(NOTCH, scale.notch_to_chip(gains.notch), strict=False))
+        if gains.position_per_s and factor:
+            values |= zip(POSITION_GAINS, scale.position_gain_to_chip(gains.position_per_s, factor), strict=False)
+        return scale.gains_to_chip(gains).by_name | {parameter.name: value for parameter, value in values.items()}
 
     def stop(self) -> None:
         """End the call in progress with a controlled stop, or switch off a motor that was found live."""
@@ -176,7 +190,7 @@ class Session:
 
     def design_chirp(self, options: ChirpOptions | None = None) -> Profile:
         """The sweep that `capture` would run."""
-        loop = self._loop(None, self.limits.max_speed_rad_s)
+        loop = self._planner.loop(self._chirp_gains, self.limits.max_speed_rad_s)
         return sweep.design_chirp(options or ChirpOptions(), loop, self._report.machine, self.limits)
 
     def capture(self, options: ChirpOptions | None = None, *, job: Job = SILENT) -> Capture:
@@ -186,9 +200,36 @@ class Session:
             table = FeedforwardTable.without_feedforward(self.design_chirp(options))
             if report.max_chirp_hz < options.end_hz:
                 job.on_notice(f"This link carries {report.max_chirp_hz:.3g} Hz at most, so the chirp ends there.")
-            return self._play(
-                table, None, CHIRP, job, stage=f"Capturing a chirp of {options.duration_s:g} s", from_origin=True
-            )
+            stage = f"Capturing a chirp of {options.duration_s:g} s"
+            return self._play(table, self._chirp_gains, CHIRP, job, stage)
+
+    def design_ripple_sweep(self) -> FeedforwardTable:
+        """The sweep that `capture_ripple` would run."""
+        loop = self._planner.own_loop
+        return sweep.design_ripple_sweep(self.info.setup.detents, loop, self._report.machine, self.limits)
+
+    def capture_ripple(self, *, job: Job = SILENT) -> Capture:
+        """Sweep slowly both ways, which shows cogging and other ripple. It goes with a chirp, as a further prompt."""
+        with self._running(job):
+            report = self.report or self.check(job=job)
+            table = self.design_ripple_sweep()
+            stage = f"Sweeping slowly for {table.duration_s:.0f} s"
+            capture = self._play(table, report.safe_gains, RIPPLE, job, stage)
+        return replace(capture, notes={**capture.notes, "sweep": RIPPLE})
+
+    def record_step(self, *, job: Job = SILENT) -> Capture:
+        """A third of a second at about 2 kHz, around three steps of current. Its speed has passed no filter."""
+        with self._running(job):
+            report = self.report or self.check(job=job)
+            if not report.scale.offset_scale:
+                raise DriveError(check.NO_FEEDFORWARD)
+            job.report("Recording steps of current")
+            way = -1.0 if self._read_position() > sum(self.limits.travel_rad or (math.inf,)) / 2 else 1.0
+            self._go_to_start(step.design_steps(self._planner.own_loop, report.machine, self.limits, way).move, job)
+            steps = step.design_steps(loop := self._planner.own_loop, report.machine, self.limits, way)
+            capture = self._host.call(Driver.run, step.record_steps, loop, steps)
+        notes = {**self.notes, "sweep": "step"}
+        return replace(capture, source=self.source, current_lag_s=report.current_lag_s, notes=notes)
 
     def play(
         self, table: FeedforwardTable, *, gains: PiGains | None = None, name: str = "", job: Job = SILENT
@@ -202,11 +243,11 @@ class Session:
             report = self.report or self.check(job=job)
             if table.iq_a.any() and not report.scale.offset_scale:
                 raise DriveError(check.NO_FEEDFORWARD)
-            return self._play(table, gains, name, job)
+            return self._play(table, self._usable(gains), name, job)
 
     def preview(self, table: FeedforwardTable, gains: PiGains | None = None) -> Move:
         """What `play` would send. Raises `InputError` if it does not fit the limits. The drive is not involved."""
-        return plan_move(table, self._loop_for(table, gains), self._report.machine, self.limits)
+        return self._planner.preview(table, self._usable(gains))[1]
 
     def relocation(self, move: Move, position_rad: float | None = None) -> str | None:
         """A sentence on how far the axis has to be driven before a previewed move, if it does."""
@@ -235,64 +276,79 @@ class Session:
             frames = []
         save_bundle(path, frames, setup=self.info, status=self.status, limits=self._limits, check=self.report)
 
-    def _loop(self, gains: PiGains | None, speed_rad_s: float) -> Loop:
-        report, limits = self._report, self.limits
-        if gains is None:
-            report.require_usable(gains := self.gains)
-        chip = self.info.chip_gains
-        if gains != report.gains or not report.keeps_integral:
-            chip = report.scale.gains_to_chip(replace(gains, ki_a_rad=gains.ki_a_rad * report.keeps_integral))
-        return make_loop(report.scale, chip, limits, self.rate_hz, speed_rad_s, report.machine, report.holding_a)
+    @property
+    def _planner(self) -> Planner:
+        return Planner(self._report, self.status, self.info.chip_gains)
 
-    def _loop_for(self, table: FeedforwardTable, gains: PiGains | None) -> Loop:
-        return self._loop(gains, float(abs(table.velocity_rad_s).max()))
+    def _usable(self, gains: PiGains | None) -> PiGains:
+        if gains is None:
+            self._report.require_usable(gains := self.gains)
+        return gains
+
+    @property
+    def _chirp_gains(self) -> PiGains:
+        return replace(self._usable(None), position_per_s=None)
+
+    def _read_position(self) -> float:
+        return self._host.call(Driver.run, Axis.read_position)
+
+    def _ripple_here(self, terms: PositionTerms, job: Job) -> tuple[Harmonic, ...]:
+        """A table's map in this session's frame, as far as its phase is known or can be found."""
+        position_rad, planner = self._read_position(), self._planner
+        if (key := (planner.status.origin_stamp_s, terms.ripple, terms.slow)) not in self._ripples:
+            ripple = placing.followed(terms, self.rate_hz)
+            if ripple and not placing.is_same_frame(terms, planner.status.origin_stamp_s):
+                job.on_notice(placing.FINDING_PHASE)
+                delay_s = self.scale.filter_delay_s
+                search = placing.phase_search(terms, planner.own_loop, self.limits, position_rad, delay_s)
+                ripple = turned(ripple, self._host.call(Driver.run, find_turns, search) if search else {}, position_rad)
+            for notice in placing.notices(terms, ripple, planner.knows_place(terms), self.rate_hz):
+                job.on_notice(notice)
+            self._ripples[key] = ripple
+        return self._ripples[key]
 
     def _play(
-        self,
-        table: FeedforwardTable,
-        gains: PiGains | None,
-        name: str,
-        job: Job,
-        stage: str | None = None,
-        *,
-        from_origin: bool = False,
+        self, table: FeedforwardTable, gains: PiGains, name: str, job: Job, sweeping: str | None = None
     ) -> Capture:
-        report, loop, move = self._report, self._loop_for(table, gains), self.preview(table, gains)
-        if from_origin and self.limits.travel_rad:  # so that captures cover the same stretch of the axis
+        """`sweeping` is the stage to report for a capture, as opposed to a run."""
+        loop, move = self._planner.preview(table, gains)
+        terms = PositionTerms.from_notes(table.notes)
+        ripple = self._ripple_here(terms, job) if terms else ()
+        if sweeping and self.limits.travel_rad:  # so that captures cover the same stretch of the axis
             move = replace(move, start_range_rad=(move.start_from(0.0, self.limits),) * 2)
+        self._go_to_start(move, job)
+        if terms or self.limits.load_can_fall:  # these depend on where the axis now stands
+            start_rad = self._read_position()
+            loop, move = self._planner.move(table, gains, start_rad, ripple)
         if move.clipping:
             job.on_notice(move.clipping)
-        recorder = Recorder(table, move, loop, report.current_lag_s, name, stage, job)
+        loop = replace(loop, reads_position=bool(sweeping) and name == RIPPLE)
+        recorder = Recorder(table, move, loop, self._report.current_lag_s, name, sweeping, job)
         notes = self.notes
         try:
             with self._running(job, recorder.add):
-                self._go_to_start(move, job)
-                self._host.call(Driver.run, driver.play, loop, move.plan)
+                angle_rad = self._host.call(Driver.run, driver.sweep if sweeping else driver.play, loop, move.plan)
         except (RunAborted, RunStopped) as ended:
             ended.capture = recorder.capture(self.source, notes, partial=True)
             raise
-        if capture := recorder.capture(self.source, notes):
+        if capture := recorder.capture(self.source, {**notes, **origin_notes(self.status.origin_stamp_s, angle_rad)}):
             return capture
         raise DriveError(f"The move is too short to record at this link's {self.rate_hz:g} samples a second.")
 
     def _go_to_start(self, move: Move, job: Job) -> None:
-        position_rad = self._host.call(Driver.run, Axis.read_position)
+        position_rad = self._read_position()
         if relocation := self.relocation(move, position_rad):
             job.on_notice(relocation)
         if move.stated_start_rad is None:
             self._go_to(move.start_from(position_rad, self.limits))
         else:
-            machine = self._report.machine
-            self._host.call(Driver.run, driver.go_to_start, self._homing_loop, machine, move.stated_start_rad)
+            loop, machine = self._planner.homing_loop, self._report.machine
+            self._host.call(Driver.run, driver.go_to_start, loop, machine, move.stated_start_rad)
 
     def _go_to(self, goal_rad: float) -> None:
         if self.limits.travel_rad:
-            loop, machine = self._homing_loop, self._report.machine
+            loop, machine = self._planner.homing_loop, self._report.machine
             self._host.call(Driver.run, driver.go_to, loop, machine, goal_rad, self._homing_tolerance_rad)
-
-    @property
-    def _homing_loop(self) -> Loop:
-        return self._loop(self._report.safe_gains, HOMING_SPEED * self.limits.max_speed_rad_s)
 
     @property
     def _homing_tolerance_rad(self) -> float:

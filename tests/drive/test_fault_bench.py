@@ -3,7 +3,10 @@ import math
 import pytest
 
 from icl_core.bench.faults import Machine, bench_faults, run_trial, strike
-from icl_core.emulator import FAULT_KINDS, Fault
+from icl_core.drive.errors import RunAborted
+from icl_core.drive.streaming.driver import Driver
+from icl_core.emulator import FAULT_KINDS, LINKS, Fault
+from icl_core.emulator.faults import FRAME_FAULTS
 
 
 def test_two_of_each_fault_end_safely():
@@ -25,7 +28,7 @@ def test_the_verdict_catches_a_broken_driver(monkeypatch, sabotage, kind, findin
     assert any(finding in str(run_trial(seed)) for seed in seeds)
 
 
-@pytest.mark.parametrize("at_s", [19.938239, 20.3671, 24.048])
+@pytest.mark.parametrize("at_s", [19.982239, 20.4111, 24.092])
 def test_a_torque_reversed_by_lost_encoder_counts_stays_under_the_speed_limit(at_s):
     trial = strike(Machine("stepper", "bridge-v1"), Fault("dead-encoder", at_s, 0.111221), 50029)
     assert (trial.verdict.motor_was_live, trial.verdict.violations) == (True, ())
@@ -33,7 +36,7 @@ def test_a_torque_reversed_by_lost_encoder_counts_stays_under_the_speed_limit(at
 
 def test_a_target_that_chases_such_a_runaway_does_not_hide_it(monkeypatch):
     monkeypatch.setattr("icl_core.drive.safety.plan.SLOW_LINK_HZ", 0.0)  # which leaves it to the guard alone
-    verdict = strike(Machine("stepper", "bridge-v1"), Fault("dead-encoder", 20.3671, 0.111221), 50029).verdict
+    verdict = strike(Machine("stepper", "bridge-v1"), Fault("dead-encoder", 20.4111, 0.111221), 50029).verdict
     assert (verdict.violations, "against its current" in verdict.message) == ((), True)
 
 
@@ -74,3 +77,23 @@ def test_a_jam_that_gives_way_to_a_strong_pulse_does_not_throw_the_rotor(link, a
 def test_an_encoder_that_reverses_before_the_jog_stays_under_the_speed_limit():
     verdict = strike(Machine("bldc", "bridge-v1", hall=True), Fault("reversed-encoder", 12.241), 6002408).verdict
     assert (verdict.violations, "reversed sensor" in verdict.message) == ((), True)
+
+
+def test_a_damaged_frame_in_a_torque_pulse_is_stopped_by_the_host():
+    verdict = strike(Machine("bldc", "bridge-v1"), Fault("corrupt-request", 9.188403, 0.0), 6001103).verdict
+    assert (verdict.motor_was_live, verdict.violations, "heartbeat" in verdict.message) == (True, (), False)
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_no_bad_frame_waits_out_a_short_heartbeat(bench, link):
+    """Unless a bridge itself waits for the frame, and passes nothing on."""
+    _, session = bench("bldc", link)
+    session.check()
+    shorten = bytes.fromhex("09 04 00 00 00 00 61")
+    at_s = next(frame.time_s for frame in session._host.call(Driver.frames) if frame.sent[1:8] == shorten)
+    for kind in FRAME_FAULTS:
+        if link == "uart" or not kind.startswith("lost"):
+            emulator, session = bench("bldc", link, faults=[Fault(kind, at_s + 1 / session.rate_hz / 4, size=0.1)])
+            with pytest.raises(RunAborted, match="stopped answering"):
+                session.check()
+            assert [off.cause for off in emulator.truth.switch_offs] == ["host"], kind

@@ -156,4 +156,4 @@ def test_results_are_given_even_if_the_way_back_to_the_origin_fails(icltune, mon
 
     monkeypatch.setattr(Session, "return_to_origin", unplug_first)
     done = icltune("compare --rig slide --method pi --repeats 1")
-    assert (done.exit_code, "rad/s RMS" in done.stdout, "port is gone" in done.stderr) == (1, True, True)
+    assert (done.exit_code, "mm/s RMS" in done.stdout, "port is gone" in done.stderr) == (1, True, True)

@@ -92,6 +92,7 @@ def test_the_ramp_generator_limits_acceleration_and_speed(host):
 
 def test_position_mode_reaches_its_target(host):
     chip = host().enable()
+    chip[146], chip[148] = 537, 1  # 5 rad/s for each rad
     chip[143] = 8192
     chip.sleep(6)
     assert (chip[144], chip[289] & 15) == (approx(8192, abs=60), 8)

@@ -109,6 +109,16 @@ def second_switch_on(chip):
     return chip[93], chip[231] > 500
 
 
+def asked_in_position_mode(chip, counts, offset):
+    """With no current, as a share of the largest that the ramp gives."""
+    chip.enable()[6] = 0
+    chip.sleep(3.0)
+    chip[60], chip[146], chip[148], chip[126] = 1000, 1, 0, offset
+    chip[143] = chip[144] + counts
+    chip.sleep(0.1)
+    return round(chip[132] / 1000, 1)
+
+
 CASES = {  # what to look at, and what it shows by default and under the switch
     "U1-reversed": (offset_jump_ma, 1000, -1000),
     "U1-ignored": (offset_jump_ma, 1000, 0),
@@ -149,6 +159,8 @@ CASES = {  # what to look at, and what it shows by default and under the switch
     "U17-refuses-offset": (lambda chip: chip.ask(5, 108, 10)[0], 100, 4),
     "U18-stubborn-flags": (lambda chip: (chip.ask(5, 299, 1)[0], chip[299] >> 21 & 1), (100, 0), (4, 1)),
     "U19-refuses-unfitted": (lambda chip: [chip.ask(6, number)[0] for number in (212, 216)], [100, 100], [6, 6]),
+    "U20-other-units": (lambda chip: asked_in_position_mode(chip, 200, 20), 0.2, 0.6),
+    "U20-jumps": (lambda chip: asked_in_position_mode(chip, 800, 0), 0.2, 0.8),
 }
 
 
@@ -169,5 +181,5 @@ def test_commissioning_gives_the_same_physical_gains(host, name):
 
 
 def test_the_variants_cover_every_open_point_and_every_switch():
-    assert {name.split("-")[0] for name in VARIANTS} == {f"U{number}" for number in range(1, 20)}
+    assert {name.split("-")[0] for name in VARIANTS} == {f"U{number}" for number in range(1, 21)}
     assert not asdict(combined(VARIANTS)).items() & asdict(Switches()).items()

@@ -25,7 +25,7 @@ def _parameter(text: str) -> tuple[int, int]:
 
 
 @click.command()
-@click.option("--rig", default="bldc", show_default=True, help="bldc, stepper or slide.")
+@click.option("--rig", default="bldc", show_default=True, help="bldc, stepper, slide, arm or screw.")
 @click.option("--board", "example", metavar="NAME", help="A rig set up as one of ADI's examples, such as adi-hall.")
 @click.option("--link", default="uart", show_default=True, help="uart, bridge-v3 or bridge-v1.")
 @click.option("--baud", type=click.IntRange(9600, 1_000_000), help="The UART's rate, if not 115200.")

@@ -10,7 +10,7 @@ from icl_core.drive.commissioning.probes import Breakaway
 from icl_core.drive.commissioning.report import CheckReport
 from icl_core.drive.errors import RunAborted
 from icl_core.drive.safety.guard import TravelGuard
-from icl_core.drive.safety.machine import ASSUMED_LAG_S, SLOW_LINK_HZ, STALE_S, Loop, Machine
+from icl_core.drive.safety.machine import SLOW_LINK_HZ, STALE_S, Loop, Machine
 from icl_core.drive.safety.plan import Plan, unseen_speed_rad_s
 from icl_core.drive.streaming.events import Chunk
 from icl_core.drive.streaming.stream import Stream
@@ -22,6 +22,7 @@ from icl_core.drive.tmc9660.units import MAX_GAIN, MAX_OFFSET_A
 from icl_core.errors import DriveError
 from icl_core.jobs import Progress
 from icl_core.signals import PiGains
+from icl_core.signals.chip import TYPICAL_CURRENT_LAG_S
 from icl_core.signals.units import RPM
 
 STEP_SHARE, PROBE_SHARE = 0.6, 0.3  # of the current that moved the rotor
@@ -218,7 +219,7 @@ class _Check:
 
     @property
     def _lag_s(self) -> float:
-        return self.lag_s or ASSUMED_LAG_S
+        return self.lag_s or TYPICAL_CURRENT_LAG_S
 
     def _jog(self, breakaway: Breakaway) -> tuple[Machine, float]:
         """Out and back under gains of the check's own, as those on the chip may be of any size."""

@@ -203,7 +203,7 @@ def step_current(axis: Axis, loop: Loop, step_a: float, *, brisk: bool, by_offse
                 health.check_all(axis)
                 axis.loop_closed = False
                 return None
-        armed = recorder and recorder.arm()
+        armed = recorder and recorder.arm(step_a / 2)
         polled = [(-1.0, axis.read_current()) for _ in range(4)]
         with short_heartbeat(axis) if brisk or not by_offset else nullcontext():
             axis.send(stepped, 1e3 * step_a)

@@ -7,11 +7,13 @@ import numpy as np
 
 from icl_core.drive.commissioning.sweep import SPEED_SHARE, highest_chirp_hz
 from icl_core.drive.errors import GainsUnusable
-from icl_core.drive.safety.machine import ASSUMED_LAG_S, Machine
+from icl_core.drive.safety.machine import Machine
 from icl_core.drive.tmc9660.motor.timing import LinkTiming
 from icl_core.drive.tmc9660.setup import describe_gains
 from icl_core.drive.tmc9660.units import ChipScale
+from icl_core.errors import InputError
 from icl_core.signals import Limits, PiGains
+from icl_core.signals.chip import TYPICAL_CURRENT_LAG_S
 
 SLOWEST_LOOP_RAD_S = 0.5
 WIND_UP_S = 1.0  # how long the integral has to break the rotor free, within a slow half cycle
@@ -23,7 +25,7 @@ STARTING_PHASE_RAD = 0.3  # the most that the loop's delay may cost at the cross
 def safe_gains(machine: Machine, limits: Limits) -> PiGains:
     """A slow loop, made quicker only where friction would otherwise hold the rotor."""
     against_friction = 4 * machine.coulomb_a / _chirp_speed_rad_s(machine, limits) / machine.inertia_a_s2_rad
-    quickest = STARTING_PHASE_RAD / max(machine.delay_s, ASSUMED_LAG_S)
+    quickest = STARTING_PHASE_RAD / max(machine.delay_s, TYPICAL_CURRENT_LAG_S)
     crossover = min(max(STARTING_CROSSOVER_RAD_S, against_friction), quickest)
     kp = crossover * machine.inertia_a_s2_rad
     return PiGains(kp, kp * crossover / 5)
@@ -31,9 +33,14 @@ def safe_gains(machine: Machine, limits: Limits) -> PiGains:
 
 def would_oscillate(gains: PiGains, machine: Machine) -> bool:
     s = 1j * np.geomspace(0.01, 1e5, 700)
-    loop = (gains.kp_a_s_rad + gains.ki_a_rad / s) / (machine.inertia_a_s2_rad * s + machine.viscous_a_s_rad)
-    at = np.abs(np.abs(loop) - 1).argmin()
-    return math.degrees(math.pi + np.angle(loop[at]) - s[at].imag * machine.delay_s) < LEAST_MARGIN_DEG
+    parts = [gains.kp_a_s_rad + gains.ki_a_rad / s, 1 / (machine.inertia_a_s2_rad * s + machine.viscous_a_s_rad)]
+    parts.append(1 + (gains.position_per_s or 0.0) / s)
+    if notch := gains.notch:
+        x = s / (math.tau * notch.frequency_hz)
+        parts.append((x**2 + 2 * notch.depth * notch.width * x + 1) / (x**2 + 2 * notch.width * x + 1))
+    size = np.abs(np.prod(parts, axis=0))
+    at = np.argmax(size < 1) if size.min() < 1 < size.max() else np.abs(size - 1).argmin()
+    return math.degrees(math.pi + np.angle(parts)[:, at].sum() - s[at].imag * machine.delay_s) < LEAST_MARGIN_DEG
 
 
 def _chirp_speed_rad_s(machine: Machine, limits: Limits) -> float:
@@ -67,11 +74,18 @@ class CheckReport:
         return replace(gains, ki_a_rad=gains.ki_a_rad * self.keeps_integral)
 
     def require_usable(self, gains: PiGains) -> None:
+        gains = replace(gains, position_per_s=None)
         if reason := self._why_unusable(gains):
             raise GainsUnusable(
                 f"The velocity gains ({describe_gains(gains.kp_a_s_rad, gains.ki_a_rad)}) {reason}. Safe starting "
                 f"gains are {describe_gains(self.safe_gains.kp_a_s_rad, self.safe_gains.ki_a_rad)}.",
                 self.safe_gains,
+            )
+
+    def require_steady_position(self, gains: PiGains) -> None:
+        if gains.position_per_s and would_oscillate(gains, self.machine):
+            raise InputError(
+                f"With a position gain of {gains.position_per_s:g} /s it would oscillate. Lower it, or tune the PI."
             )
 
     def _why_unusable(self, gains: PiGains) -> str | None:

@@ -121,11 +121,12 @@ class Guard(TravelGuard):
 
     def on_current(self, time_s: float, current_a: float) -> None:
         dt_s, self._current_s = time_s - self._current_s, time_s
+        is_saturated, current_a = abs(current_a) >= 0.95 * self._loop.current_a, current_a - self._axis.load_a
         self._current_swings.add(time_s, current_a - (self._model.current_a if self._model else self._loop.holding_a))
         if self._current_swings.sustained:
             raise RunAborted(OSCILLATING, "oscillation")
         stuck = abs(self._axis.speed_rad_s) < self._still_rad_s
-        if not stuck or abs(current_a) < 0.95 * self._loop.current_a:
+        if not (stuck and is_saturated):
             self._saturated_since_s = math.inf
         self._saturated_since_s = min(self._saturated_since_s, time_s)
         self._pushing_a = pushing_a = current_a - self._loop.holding_a

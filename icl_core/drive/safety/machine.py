@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from icl_core.drive.safety.ripple import Harmonic
 from icl_core.signals import PiGains
+from icl_core.signals.chip import TYPICAL_CURRENT_LAG_S
 
 HEARTBEAT_S = 0.397  # an odd figure, by which a chip that has not been reset since is recognised
 SHORT_HEARTBEAT_S = 0.097  # while the torque is not under closed-loop control
@@ -11,7 +13,7 @@ PATIENT_HEARTBEAT_S = 0.197  # in its place, on a computer that has been seen to
 STALE_S = 0.45  # how long a setpoint can outlive the link: the heartbeat, and the tick that sent it
 CLEAR_MOTION_RAD = 0.03  # more than friction and cogging give elastically
 PULSE_S = 0.02  # of torque, which is enough to show that a rotor can move
-ASSUMED_LAG_S = 1e-3  # of the current, until it is measured
+WEIGHING = 1.5  # times the friction: how far the current at a stop may be from the weight
 SLOW_LINK_HZ = 40.0
 FRICTION_TRUST = 0.7  # friction falls as a machine warms up, and the inertia is only an estimate
 
@@ -46,7 +48,7 @@ class Machine:
 
 @dataclass(frozen=True)
 class Loop:
-    """Everything that one run in velocity mode is set up and guarded with."""
+    """Everything that one run is set up and guarded with."""
 
     rate_hz: float
     gains: PiGains
@@ -58,6 +60,13 @@ class Loop:
     offset_scale: float = 0.0  # the current for each ampere of the drive's feedforward input; 0 leaves that alone
     most_feedforward_a: float = math.inf  # that the input can give
     breakaway_a: float = math.inf  # what is known to move the rotor, while there is no `machine`
+    current_lag_s: float = TYPICAL_CURRENT_LAG_S
+    ripple: tuple[Harmonic, ...] = ()  # looked up at the measured position
+    rotor_inertia_a_s2_rad: float = math.inf  # what that ripple shakes, without a load behind a spring
+    reads_position: bool = False  # at every tick
+    chip_notch: tuple[int, ...] = ()
+    peak_rad_s: float = 0.0  # of a move in position mode,
+    fastest_target_rad_s: float = math.inf  # and what the position loop may ask for to catch up with it
 
 
 class Follower:
@@ -69,12 +78,15 @@ class Follower:
         self._damping = max(self._kp + machine.viscous_a_s_rad, 1e-12)
         self._settled = -math.expm1(-self._damping * STALE_S / machine.inertia_a_s2_rad)
         self._overshoot = 0.7 * min(self._ki * machine.inertia_a_s2_rad / self._damping**2, 1.0)
-        self.speed_rad_s = self.position_rad = self._integral_a = 0.0
+        self._position_per_s, self._fastest_rad_s = loop.gains.position_per_s or 0.0, loop.fastest_target_rad_s
+        self.speed_rad_s = self.position_rad = self._integral_a = self._asked_rad = 0.0
         self.current_a = loop.holding_a
 
     def step(self, dt_s: float, target_rad_s: float, feedforward_a: float) -> None:
         if dt_s <= 0:
             return
+        moved_rad, target_rad_s = target_rad_s * dt_s, self._corrected(target_rad_s, dt_s)
+        self._asked_rad += moved_rad
         mass = self._machine.inertia_a_s2_rad / dt_s
         momentum_a = mass * self.speed_rad_s - self._holding_a
         gain = self._kp + self._ki * dt_s
@@ -91,6 +103,7 @@ class Follower:
 
     def stale_speed_rad_s(self, target_rad_s: float, feedforward_a: float) -> float:
         """The speed that these setpoints would lead to, were they the last that the chip ever received."""
+        target_rad_s = self._corrected(target_rad_s, 0.0)
         drive_a = self._kp * target_rad_s + self._integral_a + feedforward_a - self._holding_a
         change = (self._beyond_friction(drive_a) / self._damping - self.speed_rad_s) * self._settled
         change += self._overshoot * self._settled * (target_rad_s - self.speed_rad_s)
@@ -100,6 +113,13 @@ class Follower:
     def feedforward_for(self, stale_change_rad_s: float) -> float:
         """The feedforward that changes the stale speed by this much."""
         return stale_change_rad_s * self._damping / self._settled
+
+    def _corrected(self, target_rad_s: float, dt_s: float) -> float:
+        """With what the position loop adds."""
+        if not self._position_per_s:
+            return target_rad_s
+        target_rad_s += (self._asked_rad - self.position_rad) / (1 / self._position_per_s + dt_s)
+        return min(max(target_rad_s, -self._fastest_rad_s), self._fastest_rad_s)
 
     def _beyond_friction(self, current_a: float) -> float:
         return math.copysign(max(abs(current_a) - self._machine.coulomb_a, 0.0), current_a)

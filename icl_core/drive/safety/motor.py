@@ -8,6 +8,7 @@ from icl_core.signals import Limits
 class Motor(Protocol):
     speed_rad_s: float  # as last read
     position_rad: float
+    load_a: float  # what the table gives for the load at this position, beyond the run's holding current
 
     @property
     def limits(self) -> Limits: ...

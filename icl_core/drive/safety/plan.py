@@ -1,12 +1,15 @@
 """From a table to the setpoints of one run, previewed against the limits before anything moves."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from icl_core.drive.safety.machine import SLOW_LINK_HZ, Follower, Loop, Machine
+from icl_core.drive.safety.ripple import sent_a
 from icl_core.errors import InputError
 from icl_core.signals import Array, FeedforwardTable, Limits
 from icl_core.signals.units import RPM
@@ -17,6 +20,7 @@ SETTLE_IN_MOTION_S = 1.0
 SPEED_SHARE = 0.98  # of the limit, for the speed that a lost link could leave
 FASTEST_SHARE = 0.95  # of the limit, for the move itself; the rest is for ripple and noise
 BLIND_TICKS = 1.25  # from a sensor's failure until the next reading has been acted on
+LOOKUP_TICK = 1.25  # times as long, where it also reads the position for a map
 START_SLACK = 3.0  # in margins of the travel, for what the preview cannot foresee
 TRAVEL_MARGIN = 0.03  # of the whole travel, at each end
 CLIPPED_SHARE = 0.7  # of the travel that a move leaves spare, which its feedforward may use up
@@ -30,6 +34,8 @@ class Plan:
     rate_hz: float
     target_rad_s: list[float]
     feedforward_a: list[float]
+    load_a: list[float] | None = None  # added to the feedforward: how the load changes with the position
+    start_rad: float | None = None  # where the move states it
 
     @property
     def duration_s(self) -> float:
@@ -43,6 +49,22 @@ class Plan:
             return None
         return targets[n] + part * (targets[n + 1] - targets[n]), currents[n] + part * (currents[n + 1] - currents[n])
 
+    def load_at(self, time_s: float) -> float:
+        return self.load_a[self._row(time_s + 0.5 / self.rate_hz)] if self.load_a else 0.0
+
+    def travel_rad(self, time_s: float) -> float:
+        """The integral of `at`."""
+        n, time_s = self._row(time_s), min(max(time_s, 0.0), self.duration_s)
+        speed_rad_s = (self.at(time_s) or (0.0, 0.0))[0]
+        return self._travels_rad[n] + (time_s - n / self.rate_hz) * (self.target_rad_s[n] + speed_rad_s) / 2
+
+    def _row(self, time_s: float) -> int:
+        return min(max(int(time_s * self.rate_hz), 0), len(self.target_rad_s) - 1)
+
+    @cached_property
+    def _travels_rad(self) -> list[float]:
+        return list(accumulate((sum(pair) / 2 / self.rate_hz for pair in pairwise(self.target_rad_s)), initial=0.0))
+
 
 @dataclass(frozen=True, eq=False)
 class Move:
@@ -51,7 +73,11 @@ class Move:
     feedforward_a: Array  # at each of the table's ticks, after clipping
     clipping: str | None  # a sentence for the user, if any was needed
     start_range_rad: tuple[float, float]  # where the axis may stand at the start
-    stated_start_rad: float | None  # where it has to, for a table that states its positions
+
+    @property
+    def stated_start_rad(self) -> float | None:
+        """Where it has to, for a table that states its positions."""
+        return self.plan.start_rad
 
     def start_from(self, position_rad: float, limits: Limits) -> float:
         """Where the axis is, if the move fits easily from there, and otherwise as near the origin as it does."""
@@ -71,7 +97,7 @@ def unseen_speed_rad_s(loop: Loop, machine: Machine) -> float:
     slow link shows that too late.
     """
     is_at_risk = machine.can_run_away or loop.rate_hz < SLOW_LINK_HZ
-    blind_s = BLIND_TICKS / loop.rate_hz + machine.delay_s
+    blind_s = BLIND_TICKS * (LOOKUP_TICK if loop.ripple else 1.0) / loop.rate_hz + machine.delay_s
     return loop.current_a / machine.inertia_a_s2_rad * blind_s if is_at_risk else 0.0
 
 
@@ -81,8 +107,13 @@ def fastest_rad_s(loop: Loop, machine: Machine, limits: Limits) -> float:
     return min(max(limit_rad_s - unseen_speed_rad_s(loop, machine), limit_rad_s / 2), FASTEST_SHARE * limit_rad_s)
 
 
-def plan_move(table: FeedforwardTable, loop: Loop, machine: Machine, limits: Limits) -> Move:
-    """Add a settled start and a way back to rest, and refuse what does not fit."""
+def plan_move(
+    table: FeedforwardTable, loop: Loop, machine: Machine, limits: Limits, load_a: Array | None = None
+) -> Move:
+    """Add a settled start and a way back to rest, and refuse what does not fit.
+
+    `load_a` is the part of each row that only bears a load which changes with position, such as an arm's weight.
+    """
     _check_table(table, limits)
     _check_speed(float(np.abs(table.velocity_rad_s).max()), loop, machine, limits)
     time_s = np.arange(math.ceil(table.duration_s * loop.rate_hz - 1e-6) + 1) / loop.rate_hz
@@ -97,11 +128,16 @@ def plan_move(table: FeedforwardTable, loop: Loop, machine: Machine, limits: Lim
     error_a = clipped_a[0] - loop.holding_a if rests or not clipped_a.any() else 0.0
     band_a = 0.0 if limits.load_can_fall else machine.coulomb_a
     absorbed_a = error_a - min(max(error_a, -band_a), band_a)
-    sent_a = (clipped_a - absorbed_a).clip(-most_a, most_a)
+    borne_a = np.zeros(len(target)) if load_a is None else _tick_means(table, load_a - load_a[0], time_s, loop.rate_hz)
+    borne_a = borne_a.clip(-most_a - loop.holding_a, most_a - loop.holding_a)
+    aside_a = absorbed_a + borne_a
+    planned_a = (clipped_a - absorbed_a).clip(-most_a, most_a) - borne_a
 
-    lead_in = _approach(target[0], sent_a[0] if rests or target[0] else loop.holding_a, loop, machine)
-    lead_out = _approach(target[-1], sent_a[-1] if target[-1] else loop.holding_a, loop, machine, hold=False)[:, ::-1]
-    targets, currents = np.concatenate([lead_in, [target, sent_a], lead_out], axis=1).tolist()
+    lead_in = _approach(target[0], planned_a[0] if rests or target[0] else loop.holding_a, loop, machine)
+    lead_out = _approach(target[-1], planned_a[-1] if target[-1] else loop.holding_a, loop, machine, hold=False)[
+        :, ::-1
+    ]
+    targets, currents = np.concatenate([lead_in, [target, planned_a], lead_out], axis=1).tolist()
     first, start_rad = lead_in.shape[1], None
     if table.stated_position_rad is not None:
         start_rad = float(table.stated_position_rad[0] - lead_in[0].sum() / loop.rate_hz)
@@ -109,19 +145,27 @@ def plan_move(table: FeedforwardTable, loop: Loop, machine: Machine, limits: Lim
     plan, cut_for = Plan(loop.rate_hz, targets, list(currents)), "speed limit"
     reach = _preview(plan, loop, machine, limits)
     if spare_rad := _spare_travel(reach, start_rad, machine, limits):
-        plan, cut_for = Plan(loop.rate_hz, targets, currents), "travel"
+        plan, cut_for = Plan(loop.rate_hz, targets, currents), "end of the travel"
         reach = _preview(plan, loop, machine, limits, spare_rad)
     start_range_rad = _fit_travel(reach.stale_rad, machine, limits)
     if start_rad is not None:
         _check_start(start_rad, start_range_rad, machine, limits)
 
+    loads_a = np.pad(borne_a, (first, lead_out.shape[1]), mode="edge").tolist() if borne_a.any() else None
+    plan = replace(plan, load_a=loads_a, start_rad=start_rad)
     played_a = np.array(plan.feedforward_a[first : first + len(target)])
-    slowed = np.abs(played_a - sent_a) > 1e-3
-    limited = np.abs(sent_a + absorbed_a - wanted_a) > 1e-3
-    reasons = {f"at {most_a:.3g} A": limited, f"for the {cut_for}, in case the link is lost,": slowed}
-    parts = [f"{reason} in {rows.sum()} of {len(rows)} rows" for reason, rows in reasons.items() if rows.any()]
-    clipping = f"The feedforward is clipped {', and '.join(parts)}." if parts else None
-    return Move(plan, first / loop.rate_hz, played_a + absorbed_a, clipping, start_range_rad, start_rad)
+    limited, slowed = np.abs(planned_a + aside_a - wanted_a) > 1e-3, np.abs(played_a - planned_a) > 1e-3
+    reasons = {
+        f"it needs more than {most_a:.3g} A": limited,
+        f"if the link were lost there, the full current would drive the motor past the {cut_for} before the drive "
+        "switches off": slowed,
+    }
+    sentences = [
+        f"The feedforward is clipped on {math.ceil(100 * rows.mean())} % of the move: {reason}."
+        for reason, rows in reasons.items()
+        if rows.any()
+    ]
+    return Move(plan, first / loop.rate_hz, played_a + aside_a, " ".join(sentences) or None, start_range_rad)
 
 
 def _check_table(table: FeedforwardTable, limits: Limits) -> None:
@@ -193,7 +237,9 @@ def _preview(
     model, most_rad_s = Follower(loop, machine), SPEED_SHARE * limits.max_speed_rad_s
     own_rad, stale_rad, asked_rad = [0.0], [0.0], 0.0
     for row, (target, current_a) in enumerate(zip(plan.target_rad_s, plan.feedforward_a, strict=True)):
-        stale_rad_s = model.stale_speed_rad_s(target, current_a)
+        # A map's current would stay as it is, too.
+        crest_a = math.copysign(sum(sent_a(each, target, loop.rate_hz) for each in loop.ripple), target)
+        stale_rad_s = model.stale_speed_rad_s(target, current_a + crest_a)
         sign, allowed_rad_s = math.copysign(1.0, stale_rad_s), most_rad_s
         if spare_rad:
             ahead_rad = sign * (model.position_rad - asked_rad - machine.reserve_rad(target))
@@ -201,7 +247,7 @@ def _preview(
         if abs(stale_rad_s) > allowed_rad_s:
             cut_a = min(model.feedforward_for(abs(stale_rad_s) - allowed_rad_s), sign * (current_a - loop.holding_a))
             current_a = plan.feedforward_a[row] = current_a - sign * max(cut_a, 0.0)
-            stale_rad_s = model.stale_speed_rad_s(target, current_a)
+            stale_rad_s = model.stale_speed_rad_s(target, current_a + crest_a)
         model.step(1 / plan.rate_hz, target, current_a)
         if abs(model.speed_rad_s) > most_rad_s or SPEED_SHARE * abs(stale_rad_s) > limits.max_speed_rad_s:
             raise InputError(

@@ -19,7 +19,7 @@ def may_ramp(fault: str | None) -> bool:
 
 def ramp_down(axis: Motor, loop: Loop, check_supply: Callable[[], None], *, from_zero: bool) -> bool:
     """Give up as soon as the speed does not fall as it should."""
-    axis.send_offset(loop.holding_a, loop.offset_scale)
+    axis.send_offset(loop.holding_a + axis.load_a, loop.offset_scale)
     start_rad_s, start_s = axis.read_speed(), axis.now_s()
     size, most = abs(start_rad_s), axis.limits.max_speed_rad_s
     inertia = loop.machine.inertia_a_s2_rad if loop.machine else 0.0

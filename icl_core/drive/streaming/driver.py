@@ -9,6 +9,7 @@ from icl_core.drive.errors import Frame, LinkError, NotConnected, Refused, RunAb
 from icl_core.drive.safety.machine import Loop, Machine
 from icl_core.drive.safety.plan import Plan
 from icl_core.drive.streaming.homing import Homing
+from icl_core.drive.streaming.playback import Playback
 from icl_core.drive.streaming.stream import Stream
 from icl_core.drive.tmc9660.link import Clock, Link, Port
 from icl_core.drive.tmc9660.motor.alignment import SPI_SETTINGS
@@ -39,12 +40,19 @@ T = TypeVar("T")
 
 FOUND_TURNING_RAD_S = 1.0
 FOUND_STOP_S = 3.0
+SENSOR_FAULTS = ("sensor", "stall", "runaway", "overspeed", "following")  # which a failing encoder can cause
 START_TOLERANCE_RAD, START_ATTEMPTS = 0.05, 4
 
 
 def play(axis: Axis, loop: Loop, plan: Plan) -> None:
     with energized(axis, loop):
-        Stream(axis, loop, axis.watcher.emit).run(plan.at)
+        Playback(axis, loop, axis.watcher.emit, plan).play()
+
+
+def sweep(axis: Axis, loop: Loop, plan: Plan) -> float | None:
+    """Play a capture's move, and return the angle of its origin."""
+    play(axis, loop, plan)
+    return axis.read_origin_angle()
 
 
 def go_to(axis: Axis, loop: Loop, machine: Machine, goal_rad: float, tolerance_rad: float) -> None:
@@ -174,6 +182,8 @@ class Driver:
             return task(axis, *args, **kwargs)
         except RunAborted as aborted:
             fault = self._explained(aborted)
+            if fault.fault in SENSOR_FAULTS:
+                axis.doubt_phase()
             axis.publish(fault=str(fault))
             raise fault from None
         finally:

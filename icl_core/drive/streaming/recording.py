@@ -5,11 +5,12 @@ import math
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from icl_core.drive.safety.machine import ASSUMED_LAG_S, Loop
+from icl_core.drive.safety.machine import Loop
 from icl_core.drive.safety.plan import Move
 from icl_core.drive.streaming.events import Channel
 from icl_core.drive.streaming.trace import Series, Trace
 from icl_core.signals import Array, Capture, FeedforwardTable
+from icl_core.signals.chip import TYPICAL_CURRENT_LAG_S
 
 SATURATED = 0.97  # of the current limit
 
@@ -17,7 +18,7 @@ SATURATED = 0.97  # of the current limit
 def to_capture(trace: Trace, table: FeedforwardTable, move: Move, loop: Loop, lag_s: float | None) -> Capture | None:
     """One row for each velocity read during the table, on the table's clock. None if there are too few."""
     velocity, current, position = map(trace.read, (Channel.VELOCITY, Channel.CURRENT, Channel.POSITION))
-    half_tick_s, lag_s = 0.5 / loop.rate_hz, lag_s or ASSUMED_LAG_S
+    half_tick_s, lag_s = 0.5 / loop.rate_hz, lag_s or TYPICAL_CURRENT_LAG_S
     inside = np.abs(velocity.time_s - move.start_s - table.duration_s / 2) <= table.duration_s / 2 + half_tick_s
     if inside.sum() < 2 or len(current.time_s) < 2:
         return None

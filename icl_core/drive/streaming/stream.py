@@ -29,6 +29,7 @@ class Stream:
         self._stamped = [(Channel.TARGET, -1.0, 0.0, 0.0), (Channel.OFFSET, -1.0, loop.holding_a, 0.0)]
         self._ticks: list[tuple[float, float, float]] = []
         self._health_s = -math.inf
+        self._borrowed_slots = 0  # further commands of this tick, which skipped writes make up for
         self._target_rad_s, self._feedforward_a, self._current_a = 0.0, loop.holding_a, loop.holding_a
         position, mode = self._read_position, partial(check_mode, axis)
         others: list[Callable[[], None]]
@@ -49,8 +50,8 @@ class Stream:
                 if (due := setpoints(self._stair_s())) is None:
                     return
                 tick_s = axis.now_s()
-                self._write_feedforward(due[1])
-                self._write_target((setpoints(self._stair_s()) or due)[0])
+                self._borrowed_slots = 0
+                self._write_setpoints(setpoints, due)
                 time_s = self._read_speed()
                 health_is_due = self._health_s < tick_s and axis.now_s() - self._health_s > HEALTH_S
                 if current_was_read := not (current_was_read and health_is_due):
@@ -83,17 +84,28 @@ class Stream:
         self._stamped.append((channel, time_s, value, self._link.round_trip_s))
         return time_s
 
-    def _write_feedforward(self, current_a: float) -> None:
-        if self._axis.send_offset(current_a, self._loop.offset_scale):
-            self._feedforward_a = current_a
-            self._guard.on_setpoints(self._stamp(Channel.OFFSET, current_a), self._target_rad_s, current_a)
+    def _write_setpoints(self, setpoints: Setpoints, due: tuple[float, float]) -> None:
+        self._write_feedforward(due[1])
+        self._write_target((setpoints(self._stair_s()) or due)[0])
+
+    def _write_feedforward(self, current_a: float, cancelling_a: float = 0.0) -> None:
+        """The guard's machine knows nothing of what `cancelling_a` cancels, so it is not told of that."""
+        if self._axis.send_offset(current_a + cancelling_a, self._loop.offset_scale):
+            self._feedforward_a, time_s = current_a, self._stamp(Channel.OFFSET, current_a + cancelling_a)
+            self._guard.on_setpoints(time_s, self._target_rad_s, current_a)
         else:
-            self._read_health()
+            self._use_spare_slot()
 
     def _write_target(self, speed_rad_s: float) -> None:
         if self._axis.send_target(speed_rad_s):
             self._target_rad_s = speed_rad_s
             self._guard.on_setpoints(self._stamp(Channel.TARGET, speed_rad_s), speed_rad_s, self._feedforward_a)
+        else:
+            self._use_spare_slot()
+
+    def _use_spare_slot(self) -> None:
+        if self._borrowed_slots:
+            self._borrowed_slots -= 1
         else:
             self._read_health()
 

@@ -19,6 +19,11 @@ MODE_CHANGE_S = 1.2e-3  # a target that changes the mode waits for the firmware'
 FULL_VOLTAGE = 16383  # of OUTPUT_VOLTAGE_LIMIT and FOC_VOLTAGE_UQ
 
 GAINS = (AP.VELOCITY_P, AP.VELOCITY_NORM_P, AP.VELOCITY_I, AP.VELOCITY_NORM_I)  # in the order of ChipGains
+POSITION_GAINS = (AP.POSITION_P, AP.POSITION_NORM_P, AP.POSITION_I, AP.POSITION_LOOP_DOWNSAMPLING)
+BIQUAD_PARTS = ("ACOEFF_1", "ACOEFF_2", "BCOEFF_0", "BCOEFF_1", "BCOEFF_2")
+NOTCH = tuple(getattr(AP, f"TARGET_TORQUE_BIQUAD_FILTER_{part}") for part in (*BIQUAD_PARTS, "ENABLE"))
+OF_ONE_RUN = (*GAINS, *POSITION_GAINS, *NOTCH)
+MOST_VELOCITY_OFFSET = 200_000
 
 # The manual does not say whether the chip refuses or clamps a value that is out of range, so the host clamps.
 RANGES = {
@@ -29,6 +34,8 @@ RANGES = {
     AP.TARGET_TORQUE: (-32768, 32767),
     AP.TORQUE_OFFSET: (-4700, 4700),
     AP.TARGET_VELOCITY: (-(2**27), 2**27 - 1),
+    AP.VELOCITY_OFFSET: (-MOST_VELOCITY_OFFSET, MOST_VELOCITY_OFFSET),
+    AP.TARGET_POSITION: (-(2**31), 2**31 - 1),
 }
 
 

@@ -9,6 +9,7 @@ from icl_core.drive.tmc9660.parameters import (
     AP,
     AT_HALL_EDGE,
     AT_INDEX,
+    BIQUAD_PARTS,
     FULL_VOLTAGE,
     GAINS,
     OPEN_LOOP_MODES,
@@ -179,8 +180,7 @@ def _filter_delay_periods(link: Link) -> float:
     if not link.get(AP.ACTUAL_VELOCITY_BIQUAD_FILTER_ENABLE):
         return 0.0
     a1, a2, b0, b1, b2 = (
-        signed(link.get(getattr(AP, f"ACTUAL_VELOCITY_BIQUAD_FILTER_{name}")), 24)
-        for name in ("ACOEFF_1", "ACOEFF_2", "BCOEFF_0", "BCOEFF_1", "BCOEFF_2")
+        signed(link.get(getattr(AP, f"ACTUAL_VELOCITY_BIQUAD_FILTER_{name}")), 24) for name in BIQUAD_PARTS
     )
     return (b1 + 2 * b2) / max(b0 + b1 + b2, 1) + (a1 + 2 * a2) / max(2**20 - a1 - a2, 1)
 

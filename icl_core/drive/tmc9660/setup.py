@@ -46,6 +46,11 @@ class Setup:
         if self.shunt_ohm is not None and not 0 < self.shunt_ohm < math.inf:
             raise InputError(f"The shunt resistance must be above zero, not {self.shunt_ohm:g}.")
 
+    @property
+    def detents(self) -> int:
+        """A turn, as is usual for such a motor: one for each full step, or for each sector of the commutation."""
+        return self.pole_pairs * (4 if self.motor_type == "stepper" else 6)
+
 
 @dataclass(frozen=True)
 class Alignment:

@@ -13,6 +13,9 @@ class Status:
     position_rad: float | None = None  # from the origin; None until that is confirmed
     fault: str | None = None  # what ended the last run
     resets: int = 0  # of the chip, since connecting
+    origin_stamp_s: float | None = None  # when positions began to count; those with the same stamp share a frame
+    weight_a: float | None = None  # what held a load that can fall when it last stopped
+    position_factor: float | None = None  # of the position PI's arithmetic, once a run has measured it
 
 
 class Watcher(Protocol):

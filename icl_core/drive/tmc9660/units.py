@@ -5,14 +5,17 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, NamedTuple
 
+from pytrinamic.tools import AntiResonanceFilterSpec, calculate_biquad_filter_coefficients
+
 from icl_core.errors import InputError
-from icl_core.signals import Limits, PiGains
+from icl_core.signals import Limits, Notch, PiGains
 from icl_core.signals.units import CHIP_CLOCK_HZ, chip_speed_per_rad_s
 
 Notes = Mapping[str, str | int | float]
 
 MAX_GAIN = 32767
 MAX_OFFSET_A = 4.7
+HIGHEST_NOTCH = 0.4  # of the velocity loop's rate
 USUAL_OUTPUT_FACTOR = 2.0**-8  # the velocity PI's undocumented output shift, at its reset value
 
 
@@ -76,6 +79,27 @@ class ChipScale:
         ki_per_i = self._ki_per_i(p / 256**norm_p)
         i, norm_i = _mantissa(256 * gains.ki_a_rad / ki_per_i if ki_per_i else 0, 256, 4, MAX_GAIN, "integral gain")
         return ChipGains(p, norm_p, i, norm_i)
+
+    def notch_to_chip(self, notch: Notch | None) -> tuple[int, ...]:
+        """The values of `NOTCH`, each of 24 bits."""
+        if notch is None:
+            return ()
+        cannot = f"The chip's biquad cannot hold a notch at {notch.frequency_hz:.3g} Hz"
+        if notch.frequency_hz > HIGHEST_NOTCH * self.loop_rate_hz:
+            raise InputError(f"{cannot}, as its velocity loop runs at {self.loop_rate_hz:.0f} Hz.")
+        warped_hz = math.tan(math.pi * notch.frequency_hz / self.loop_rate_hz) * self.loop_rate_hz / math.pi
+        wanted = AntiResonanceFilterSpec(warped_hz, warped_hz, notch.width, notch.depth * notch.width)
+        try:
+            found = calculate_biquad_filter_coefficients("TMC9660", wanted, sample_rate_hz=self.loop_rate_hz)
+        except AttributeError:  # which is how pytrinamic refuses
+            raise InputError(f"{cannot} with a width of {notch.width:.2g}. Make it wider.") from None
+        numbers = found.normalized_coefficients
+        return (*(each % 2**24 for each in (numbers.a_1, numbers.a_2, numbers.b_0, numbers.b_1, numbers.b_2)), 1)
+
+    def position_gain_to_chip(self, gain_per_s: float, factor: float) -> tuple[int, int]:
+        """POSITION_P and POSITION_NORM_P. `factor` is the internal velocity that a gain of 1 gives for one count."""
+        per_count = gain_per_s * math.tau / self.position_per_turn * self.velocity_per_rad_s * self.velocity_divisor
+        return _mantissa(per_count / factor, 256, 4, MAX_GAIN, "position gain")
 
     def acceleration_feedforward(self, inertia_a_s2_rad: float) -> tuple[int, int]:
         """ACCELERATION_FF_GAIN and ACCELERATION_FF_SHIFT for this inertia."""

@@ -47,7 +47,7 @@ class Axis:
             ap.COMMUTATION: self._select_commutation,
             ap.TARGET_VELOCITY: self._target_velocity,
             ap.TARGET_TORQUE: self._target_torque,
-            ap.TARGET_POSITION: lambda _: self._regulate(ap.POSITION_MODE),
+            ap.TARGET_POSITION: self._target_position,
             ap.TORQUE_OFFSET: self._torque_offset,
             ap.ACTUAL_POSITION: self._set_position,
             ap.RESET_IIT: self._reset_iit,
@@ -61,7 +61,8 @@ class Axis:
     @property
     def has_setpoint(self) -> bool:
         loop = self._loop
-        return bool(loop.offset_a or (loop.target if loop.regulation == ap.VELOCITY_MODE else loop.target_a))
+        target = loop.target if loop.regulation == ap.VELOCITY_MODE else loop.target_a
+        return bool(loop.offset_a or target or self.memory[ap.VELOCITY_OFFSET] or loop.regulation == ap.POSITION_MODE)
 
     def boot(self, values: Mapping[int, int], errors: int = 0) -> None:
         """Lose everything, the position and the alignment included, and load these values."""
@@ -106,7 +107,7 @@ class Axis:
         if self._switches.rounds_to_counts and number in ap.MILLIAMPERES:
             ma_per_count = self.memory[ap.CURRENT_SCALING] / 1024
             value = int(int(value / ma_per_count) * ma_per_count)
-        needs_power = number == ap.TARGET_VELOCITY or (
+        needs_power = number in (ap.TARGET_VELOCITY, ap.TARGET_POSITION) or (
             number == ap.TORQUE_OFFSET and self._switches.refuses_offset_while_off
         )
         if needs_power and self.memory[ap.COMMUTATION] <= ap.SHORT_HIGH:
@@ -162,6 +163,10 @@ class Axis:
         tuned_lag_s = switches.current_lag_s or self._rig.rig.plant.current_lag_s
         loop.current_lag_s = commissioning.current_lag_s(memory, self._tuned, tuned_lag_s)
         loop.kp, loop.ki = (per_count * gain for gain in commissioning.velocity_gains(memory, switches))
+        loop.position_kp = memory[ap.POSITION_P] / 256 ** memory[ap.POSITION_NORM_P] / 2**switches.position_shift
+        loop.offset_unit, loop.position_ramps = memory[ap.VELOCITY_SCALING], switches.position_ramps
+        if switches.velocity_offset_in_rpm:
+            loop.offset_unit = commissioning.speed_counts(memory) / 60 * ap.VELOCITY_PER_COUNT_S
         loop.integrator_counts_per_a = 2**switches.output_shift / per_count
         loop.anti_windup, loop.shows_pi = switches.anti_windup, switches.target_torque_shows_pi
         feedforward = memory[ap.ACCELERATION_FF_GAIN] / 16 ** memory[ap.ACCELERATION_FF_SHIFT]
@@ -214,6 +219,14 @@ class Axis:
         if self._switches.target_restarts_ramp:
             loop.ramp = loop.velocity
 
+    def _target_position(self, _: int) -> None:
+        def enter() -> None:
+            self._loop.ramp_position = self.memory[ap.ACTUAL_POSITION]
+            self._regulate(ap.POSITION_MODE)
+
+        if self._loop.regulation != ap.POSITION_MODE:
+            self._at_next_tick(enter)
+
     def _target_torque(self, value: int) -> None:
         def apply() -> None:
             self._loop.target_a = value * self._loop.amperes_per_ma
@@ -259,7 +272,8 @@ class Axis:
                 self.on_first_power()
             self.switch_ons.append(SwitchOn(self._bench.now_s, cause))
         elif was_powered and not self.powered:
-            self.switch_offs.append(SwitchOff(self._bench.now_s, cause, self._machine.state[physics.SPEED], aligning))
+            speed_rad_s, timeout_s = self._machine.state[physics.SPEED], self.memory[ap.HEARTBEAT_TIMEOUT] / 1000
+            self.switch_offs.append(SwitchOff(self._bench.now_s, cause, speed_rad_s, aligning, timeout_s))
         if self.memory[ap.ABN_INIT_STATE] != ap.INIT_DONE:
             self.memory[ap.ABN_INIT_STATE] = ap.INIT_IDLE
 

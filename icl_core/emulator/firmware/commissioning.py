@@ -29,6 +29,13 @@ def velocity_gains(values: Values, switches: Switches) -> tuple[float, float]:
     return p / 2**switches.output_shift, i * (p if switches.series_pi else 1) / 2**switches.output_shift
 
 
+def speed_counts(values: Values) -> int:
+    """A turn, of the sensor that the velocity is taken from."""
+    pole_pairs, spi_counts = values[ap.POLE_PAIRS], 2 ** values[ap.SPI_MASK].bit_count()
+    counts = ap.ELECTRICAL_COUNTS * pole_pairs, 6 * pole_pairs, values[ap.ABN_STEPS], values[ap.ABN_2_STEPS], spi_counts
+    return counts[values[ap.VELOCITY_SENSOR]]
+
+
 def _current_gains(values: Values) -> tuple[float, float]:
     p = max(values[ap.TORQUE_P], 1) / 256 ** (values[ap.CURRENT_NORM_P] + 1)
     return p, max(values[ap.TORQUE_I], 1) / 256 ** (values[ap.CURRENT_NORM_I] + 1) * values[ap.PWM_FREQUENCY]

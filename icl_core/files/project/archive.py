@@ -17,7 +17,7 @@ from icl_core.files.export.save import check_output, columns_of
 from icl_core.files.reading import PathLike, check_size, open_archive, reading
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.methods import Run
-from icl_core.signals.moves import MOVES, Move
+from icl_core.signals.moves import ALL_MOVES, Move
 from icl_core.storage import replacing
 
 SUFFIX = ".icltune"
@@ -56,7 +56,7 @@ class _StoredSignal(BaseModel):
 
 
 class _StoredMove(BaseModel):
-    kind: str  # one of MOVES, or "profile"
+    kind: str  # one of ALL_MOVES, or "profile"
     parameters: dict[str, Any] = {}
     signal: int = 0
 
@@ -159,7 +159,7 @@ def _project(manifest: _Manifest, load: Callable[[Any, int], Any]) -> Project:
     def move(stored: _StoredMove) -> Any:
         if stored.kind == "profile":
             return load(Profile, stored.signal)
-        return TypeAdapter(MOVES[stored.kind]).validate_python(stored.parameters)
+        return TypeAdapter(ALL_MOVES[stored.kind]).validate_python(stored.parameters)
 
     def run(stored: _StoredRun) -> Run:
         return Run(stored.method, load(FeedforwardTable, stored.table), load(Capture, stored.capture))

@@ -8,6 +8,7 @@ from typing import Any
 from icl_core.drive.commissioning.report import CheckReport
 from icl_core.drive.safety.machine import Loop, Machine
 from icl_core.drive.tmc9660.motor.power import make_loop
+from icl_core.drive.tmc9660.motor.timing import tick_rate_hz
 from icl_core.drive.tmc9660.setup import DriveInfo, Setup
 from icl_core.drive.tmc9660.units import ChipScale, Notes, limits_as_notes
 from icl_core.errors import InputError
@@ -60,8 +61,8 @@ def recorded_loop(
     scale, gains = ChipScale.from_notes(captures[0].notes), gains or captures[0].gains
     if not (scale and gains):
         return None
-    rate_hz = rate_hz or recorded_rate_hz(captures[0])
-    return make_loop(scale, scale.gains_to_chip(gains), limits, rate_hz, speed_rad_s, *recorded_machine(captures))
+    rate_hz = rate_hz or tick_rate_hz(recorded_rate_hz(captures[0]), gains)
+    return make_loop(scale, gains, limits, rate_hz, speed_rad_s, *recorded_machine(captures))
 
 
 def _fitted_machine(captures: Sequence[Capture]) -> tuple[Machine, float]:

@@ -1,11 +1,11 @@
 """On a real machine, a table that has never run is first played at reduced gain."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
 from icl_core.control.metrics import measure
+from icl_core.control.position_terms import weakened
 from icl_core.errors import DriveError
 from icl_core.jobs import Job
 from icl_core.signals import FeedforwardTable, PiGains
@@ -24,9 +24,7 @@ def try_gently(player: Player, tables: Iterable[FeedforwardTable], gains: PiGain
         return
 
     def rmse_rad_s(table: FeedforwardTable, gain: float) -> float:
-        # The resting value stays whole: it may be what holds a load up.
-        iq_a = table.iq_a[0] + gain * (table.iq_a - table.iq_a[0])
-        return measure(player.play(replace(table, iq_a=iq_a), gains=gains, name=TRIAL, job=job)).rmse_rad_s
+        return measure(player.play(weakened(table, gain), gains=gains, name=TRIAL, job=job)).rmse_rad_s
 
     job.report(f"Trying the feedforward at {REDUCED_GAIN:.0%} first")
     alone = rmse_rad_s(tables[0], 0.0)

@@ -16,6 +16,7 @@ from icl_core.signals.units import RPM
 
 STILL_SHARE = 0.02  # of the speed limit
 PUBLISH_S = 0.1
+ENCODER_COUNTERS = {"encoder": AP.ABN_1_VALUE, "spi": AP.SPI_ENCODER_POSITION_COUNTER_VALUE}
 
 
 class Axis:
@@ -27,6 +28,9 @@ class Axis:
         self.latency_s = 0.0  # from sending a request until the chip acts on it
         self.loop_closed = False
         self.brake_released = False
+        self.offset_per_rad_s = 0.0  # of VELOCITY_OFFSET, while that carries the speed in place of TARGET_VELOCITY
+        self.holds_position = False  # the chip's position loop is closed
+        self.load_a = 0.0  # what the table gives for the load at this position, beyond the run's holding current
         self.written: dict[Parameter, int] = {}  # the setpoints that the chip is known to hold
         self.speed_rad_s = 0.0
         self.position_rad = 0.0  # as last read
@@ -76,7 +80,16 @@ class Axis:
 
     def send_target(self, speed_rad_s: float) -> bool:
         most = self.limits.max_speed_rad_s
-        return self.send(AP.TARGET_VELOCITY, self.info.scale.velocity_to_chip(min(max(speed_rad_s, -most), most)))
+        speed_rad_s = min(max(speed_rad_s, -most), most)
+        if self.offset_per_rad_s:
+            return self.send(AP.VELOCITY_OFFSET, speed_rad_s * self.offset_per_rad_s)
+        return self.send(AP.TARGET_VELOCITY, self.info.scale.velocity_to_chip(speed_rad_s))
+
+    def send_position(self, position_rad: float) -> bool:
+        counts = (self._counts or 0) + (position_rad - self.position_rad) / self.count_rad
+        if abs(counts) >= 2**31 - 1:
+            raise RunAborted("The chip's position counter is at the end of its range. Reset the chip.", "following")
+        return self.send(AP.TARGET_POSITION, counts)
 
     def send_offset(self, current_a: float, offset_scale: float) -> bool:
         most = self.limits.max_current_a
@@ -115,11 +128,28 @@ class Axis:
 
     def read_position(self) -> float:
         counts = self.link.get(AP.ACTUAL_POSITION)
-        if self._counts is not None:
-            self.position_rad += signed(counts - self._counts) * self.count_rad  # the counter wraps
+        if self._counts is None:
+            self.note(origin_stamp_s=self.link.sent_s)
+        else:
+            self.position_rad = self.position_of(counts)
         self._counts, self.position_s = counts, self.link.sent_s
         self.note(position_rad=self.position_rad if self.has_origin else None)
         return self.position_rad
+
+    def position_of(self, counts: int) -> float:
+        return self.position_rad + signed(counts - (self._counts or 0)) * self.count_rad  # the counter wraps
+
+    def doubt_phase(self) -> None:
+        """The encoder may have lost counts: too few to matter to the travel, but enough for a ripple."""
+        self.note(origin_stamp_s=self.now_s())
+
+    def read_origin_angle(self) -> float | None:
+        """Where in a turn the origin is by the encoder's own count, which no program sets."""
+        if (counter := ENCODER_COUNTERS.get(self.info.setup.sensor)) is None:
+            return None
+        way = -1 if self.link.get(AP.MOTOR_DIRECTION) else 1
+        before_rad, counts, after_rad = self.read_position(), self.link.get_optional(counter), self.read_position()
+        return None if counts is None else (way * counts * self.count_rad - (before_rad + after_rad) / 2) % math.tau
 
     def position_now_rad(self) -> float:
         return self.position_rad + self.speed_rad_s * (self.now_s() - self.position_s)
@@ -130,7 +160,7 @@ class Axis:
 
     def lose_origin(self) -> None:
         self.has_origin, self._counts = False, None
-        self.publish(position_rad=None)
+        self.publish(position_rad=None, origin_stamp_s=None)
 
     def read_supply(self) -> None:
         self.note(supply_v=self.link.get(AP.SUPPLY_VOLTAGE) / 10)

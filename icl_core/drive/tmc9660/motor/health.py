@@ -67,8 +67,9 @@ def check_gate_driver(axis: Axis) -> None:
 
 def check_mode(axis: Axis) -> None:
     status = axis.link.get(STATUS)
-    if not is_set(status, STATUS.REGULATION_VELOCITY):
-        raise RunAborted("The chip left velocity mode by itself. Check for another program or a script.", "mode")
+    if not is_set(status, STATUS.REGULATION_POSITION if axis.holds_position else STATUS.REGULATION_VELOCITY):
+        mode = "position" if axis.holds_position else "velocity"
+        raise RunAborted(f"The chip left {mode} mode by itself. Check for another program or a script.", "mode")
     if is_set(status, STATUS.RAMPER_EVENT_STOP_SWITCH):
         raise RunAborted("A limit switch was reached. Check the origin and the travel.", "switch")
     if is_set(status, STATUS.RAMPER_EVENT_STOP_DEVIATION):

@@ -3,18 +3,30 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from icl_core.drive.errors import LinkError, RunAborted
 from icl_core.drive.safety.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop, Machine
 from icl_core.drive.tmc9660.motor.alignment import await_alignment, permit_alignment
 from icl_core.drive.tmc9660.motor.axis import Axis
 from icl_core.drive.tmc9660.motor.health import check_all, check_mode, clear_alarms
+from icl_core.drive.tmc9660.motor.position_loop import enter_position_mode, measure_position_loop
 from icl_core.drive.tmc9660.motor.stopping import BRAKE_S, clear_setpoints, stop
-from icl_core.drive.tmc9660.parameters import AP, FULL_VOLTAGE, GAINS, GP, Parameter, from_celsius
+from icl_core.drive.tmc9660.parameters import (
+    AP,
+    FULL_VOLTAGE,
+    GAINS,
+    GP,
+    NOTCH,
+    OF_ONE_RUN,
+    POSITION_GAINS,
+    Parameter,
+    from_celsius,
+)
 from icl_core.drive.tmc9660.setup import Alignment
 from icl_core.drive.tmc9660.units import ChipGains, ChipScale
 from icl_core.errors import DriveError
-from icl_core.signals import Limits
+from icl_core.signals import Limits, PiGains
 
 SUPPLY_RANGE = (0.75, 1.3)  # of the voltage on connecting
 HIGHEST_SUPPLY_V = 65.0  # the chip is rated for 70 V
@@ -24,6 +36,7 @@ COAST, COAST_AND_BRAKE = 0, 2  # DRIVE_FAULT_BEHAVIOUR; shorted coils would igno
 ON_UART = 1
 COASTING_WAIT_S = UNWINDING_S = 10.0
 SMALLEST_RUN = 0.1  # of the speed limit; the guards are no tighter for a slower run
+CATCHING_UP, FASTEST_CATCHING_UP = 1.25, 0.95  # for the position loop: of the run's size, and of the speed limit
 CURRENT_SHARE = 0.95  # of the limit, as the current loop may overshoot
 
 LIMITED = (AP.MAX_TORQUE, AP.MAX_FLUX, AP.OPENLOOP_CURRENT, AP.RAMP_VMAX, AP.DRIVE_FAULT_BEHAVIOUR)
@@ -41,20 +54,27 @@ FOR_STREAMING = {
 
 def make_loop(
     scale: ChipScale,
-    gains: ChipGains,
+    gains: PiGains,
     limits: Limits,
     rate_hz: float,
     speed_rad_s: float,
     machine: Machine,
     holding_a: float,
+    chip_gains: ChipGains | None = None,
 ) -> Loop:
-    """For a run on a machine that has been measured, with this peak speed."""
+    """For a run on a machine that has been measured, with this peak speed. `chip_gains` stand for `gains`, if known."""
+    chip_gains = chip_gains or scale.gains_to_chip(gains)
+    gains = replace(scale.gains_from_chip(chip_gains), notch=gains.notch, position_per_s=gains.position_per_s)
     size_rad_s, current_a = (
         max(speed_rad_s, SMALLEST_RUN * limits.max_speed_rad_s),
         CURRENT_SHARE * limits.max_current_a,
     )
     feedforward = (holding_a, scale.offset_scale, scale.most_feedforward_a)
-    return Loop(rate_hz, scale.gains_from_chip(gains), gains, current_a, size_rad_s, machine, *feedforward)
+    loop = Loop(rate_hz, gains, chip_gains, current_a, size_rad_s, machine, *feedforward)
+    if gains.position_per_s:
+        fastest_rad_s = min(CATCHING_UP * size_rad_s, FASTEST_CATCHING_UP * limits.max_speed_rad_s)
+        loop = replace(loop, peak_rad_s=speed_rad_s, fastest_target_rad_s=fastest_rad_s)
+    return replace(loop, chip_notch=scale.notch_to_chip(gains.notch))
 
 
 def take_over(axis: Axis) -> None:
@@ -84,7 +104,7 @@ def take_over(axis: Axis) -> None:
 
 @contextmanager
 def energized(axis: Axis, loop: Loop | None = None, *, release_brake: bool = True) -> Iterator[None]:
-    """The motor live at rest: in velocity mode under `loop`, or without one in torque mode."""
+    """The motor live at rest: under `loop`, or without one in torque mode."""
     alignment = _get_ready(axis, loop)
     try:
         _switch_on(axis, alignment)
@@ -132,21 +152,27 @@ def _get_ready(axis: Axis, loop: Loop | None) -> Alignment | None:
         raise DriveError("The chip's boot configuration enables no brake output, which a load that can fall needs.")
     limit_ma = 1e3 * CURRENT_SHARE * limits.max_current_a
     keeps_brake = limits.load_can_fall or settings.found[AP.DRIVE_FAULT_BEHAVIOUR] & COAST_AND_BRAKE
+    fastest_rad_s = min(limits.max_speed_rad_s, loop.fastest_target_rad_s if loop else math.inf)
     values = {
         AP.MAX_TORQUE: 0.0,  # so that a target which survived cannot act
         AP.MAX_FLUX: min(settings.found[AP.MAX_FLUX], limit_ma),
         AP.OPENLOOP_CURRENT: min(settings.found[AP.OPENLOOP_CURRENT], limit_ma),
-        AP.RAMP_VMAX: scale.velocity_to_chip(limits.max_speed_rad_s) * scale.velocity_divisor,  # in internal units
+        AP.RAMP_VMAX: scale.velocity_to_chip(fastest_rad_s) * scale.velocity_divisor,  # in internal units
         AP.DRIVE_FAULT_BEHAVIOUR: COAST_AND_BRAKE if keeps_brake else COAST,
         GP.HEARTBEAT_MONITORING_TIMEOUT: 1e3 * HEARTBEAT_S,
     }
-    settings.restore(GAINS)
+    settings.restore(OF_ONE_RUN)
+    if loop and loop.chip_notch:
+        values |= zip(NOTCH, loop.chip_notch, strict=True)
+    if loop and loop.gains.position_per_s:
+        settings.remember(POSITION_GAINS)
     if loop and loop.chip_gains != axis.info.chip_gains:
         values |= zip(GAINS, loop.chip_gains, strict=True)
     settings.change(values)
     if limits.load_can_fall:
         axis.set_brake(released=False)
     axis.written.clear()
+    axis.load_a = 0.0
     clear_setpoints(axis)
     link.set(GP.HEARTBEAT_MONITORING_CONFIG, ON_UART)
     if link.get(GP.HEARTBEAT_MONITORING_CONFIG) != ON_UART:
@@ -184,8 +210,12 @@ def _close_loop(axis: Axis, loop: Loop, release_brake: bool) -> None:
     axis.send_target(0.0)  # with MAX_TORQUE still at zero, which empties the integrator
     axis.written.pop(AP.TARGET_TORQUE)
     axis.await_mode_change()
+    if loop.gains.position_per_s:
+        measure_position_loop(axis, loop, loop.gains.position_per_s)
     if loop.gains.ki_a_rad:
         _unwind_integrator(axis, loop)
+    if loop.gains.position_per_s:
+        enter_position_mode(axis)
     axis.link.set(AP.MAX_TORQUE, 1e3 * loop.current_a)
     check_mode(axis)
     axis.loop_closed = True
@@ -222,7 +252,7 @@ def _finish(axis: Axis, loop: Loop | None, error: BaseException | None) -> None:
     else:
         try:
             check_all(axis)  # the chip's own alarm is the cause of whatever a guard saw
-            axis.settings.restore(GAINS)
+            axis.settings.restore(OF_ONE_RUN)
         except LinkError:
             pass
         except RunAborted as alarm:

@@ -7,6 +7,7 @@ from icl_core.drive.safety.machine import HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop
 from icl_core.drive.safety.stop import may_ramp, ramp_down
 from icl_core.drive.tmc9660.motor.axis import Axis
 from icl_core.drive.tmc9660.motor.health import check_supply
+from icl_core.drive.tmc9660.motor.position_loop import leave_position_mode
 from icl_core.drive.tmc9660.parameters import AP, GP, OFF
 from icl_core.errors import DriveError
 
@@ -22,6 +23,8 @@ def stop(axis: Axis, loop: Loop | None, cause: BaseException | None) -> RunAbort
     try:
         if axis.loop_closed and loop and may_ramp(fault):
             at_rest = _brake_to_rest(axis, loop, link_in_doubt=fault == "link", cut_short=cause is not None)
+        if at_rest and axis.brake_released and fault not in ("link", "slow-link"):
+            axis.note(weight_a=axis.read_current())
     except RunAborted as further:
         unheard = further.fault == "link"
         return further
@@ -31,16 +34,18 @@ def stop(axis: Axis, loop: Loop | None, cause: BaseException | None) -> RunAbort
 
 
 def _brake_to_rest(axis: Axis, loop: Loop, *, link_in_doubt: bool, cut_short: bool) -> bool:
-    link = axis.link
+    link, speed = axis.link, AP.VELOCITY_OFFSET if axis.offset_per_rad_s else AP.TARGET_VELOCITY
     for _ in range(2):
         if link_in_doubt:
             # This frame feeds the heartbeat even if its reply is lost, so it is one that shortens the heartbeat.
-            axis.written.pop(AP.TARGET_VELOCITY, None)
-            if not (link.try_set(TIMEOUT, round(1e3 * SHORT_HEARTBEAT_S)) and link.try_set(AP.TARGET_VELOCITY, 0)):
+            axis.written.pop(speed, None)
+            if not (link.try_set(TIMEOUT, round(1e3 * SHORT_HEARTBEAT_S)) and link.try_set(speed, 0)):
                 break
         with suppress(LinkError):
             if link_in_doubt:
                 link.set(TIMEOUT, 1e3 * HEARTBEAT_S)
+            if axis.holds_position:
+                leave_position_mode(axis)
             # Without kp, a probe that is cut short keeps pushing, and only friction can stop it.
             if cut_short and not (loop.gains.kp_a_s_rad or axis.brake_released):
                 link.set(AP.MAX_TORQUE, 0)
@@ -51,7 +56,7 @@ def _brake_to_rest(axis: Axis, loop: Loop, *, link_in_doubt: bool, cut_short: bo
 
 def switch_off(axis: Axis, *, gently: bool = False, by_heartbeat: bool = False) -> None:
     """Leave `link.motor_live` set only if the chip has not confirmed, and then only once the heartbeat is due."""
-    axis.loop_closed = False
+    axis.loop_closed = axis.holds_position = False
     if by_heartbeat or not _confirm_off(axis, gently):
         axis.sleep(1.1 * HEARTBEAT_S)  # in silence, since any frame would feed it
         _confirm_off(axis, gently=False)
@@ -84,6 +89,9 @@ def _confirm_off(axis: Axis, gently: bool) -> bool:
 
 def clear_setpoints(axis: Axis) -> None:
     """They may survive switching off. The last write leaves torque mode selected."""
+    if axis.offset_per_rad_s:
+        axis.link.set(AP.VELOCITY_OFFSET, 0)
+        axis.offset_per_rad_s = 0.0
     for setpoint in (AP.TORQUE_OFFSET, AP.TARGET_VELOCITY, AP.TARGET_TORQUE):
         with suppress(Refused):  # the chip takes no velocity while it is off, and perhaps no offset
             axis.send(setpoint, 0)

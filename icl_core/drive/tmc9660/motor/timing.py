@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from icl_core.drive.tmc9660.motor.axis import Axis
+from icl_core.signals import PiGains
 
 TIMED_READS, LONGEST_TIMING_S = 200, 1.0
 COMMANDS_PER_TICK = 4
@@ -20,6 +21,11 @@ class LinkTiming:
     @property
     def rate_hz(self) -> float:
         return max(math.floor(RATE_SHARE * self.commands_per_s / COMMANDS_PER_TICK), 1.0)
+
+
+def tick_rate_hz(link_hz: float, gains: PiGains) -> float:
+    """In position mode a tick also writes the target position."""
+    return link_hz * COMMANDS_PER_TICK / (COMMANDS_PER_TICK + 1) if gains.position_per_s else link_hz
 
 
 def time_link(axis: Axis) -> LinkTiming:
