@@ -9,12 +9,14 @@ import numpy as np
 
 from icl_core.identification.machine import Machine
 from icl_core.identification.physics import fit_physics, loop_weights
-from icl_core.identification.prompt import FRAME_ROWS, Prompt
+from icl_core.identification.prompt import FRAME_ROWS, STEP, Prompt
 from icl_core.identification.search import Found, search
 from icl_core.signals import Capture
 
 FOLLOWED = 0.15  # of the target's peak
 FOLDS = 3
+STRETCHES, LONG_STRETCHES = 12, 96
+LONG_CYCLES = 1500  # of the band. One fold of such a capture holds out more than all those of a usual sweep
 TIE = 0.97
 SAMPLING_BIAS = 0.05  # of the current's variation
 USEFUL = 0.9  # the better one's error must be below this share of the error with no feedforward
@@ -66,10 +68,12 @@ def _followed(capture: Capture) -> bool:
 
 def validate(captures: Sequence[Capture], prompt: Prompt, believed: Callable[[Found], Machine]) -> Validation:
     """Cross-validate over interleaved stretches, weighing errors roughly as they would move the speed."""
-    stretch = np.arange(len(prompt.valid)) // max(len(prompt.valid) // (4 * FOLDS), FRAME_ROWS // 2)
+    is_long = np.count_nonzero(prompt.valid_steps) * STEP > LONG_CYCLES
+    folds, stretches = (1, LONG_STRETCHES) if is_long else (FOLDS, STRETCHES)
+    stretch = np.arange(len(prompt.valid)) // max(len(prompt.valid) // stretches, FRAME_ROWS // 2)
     sliding, weights = prompt.sliding(), loop_weights(prompt)[:, None]
     energy, rows = np.zeros(4), 1e-12
-    for fold in range(FOLDS):
+    for fold in range(folds):
         seen = prompt.keeping(stretch % FOLDS != fold)
         physics = fit_physics(seen, check=False)
         found = search(seen, physics.delay_s)

@@ -1,5 +1,6 @@
 """Still plots, for files and the report. They need no display."""
 
+import math
 from collections.abc import Mapping
 from itertools import product
 from typing import Any
@@ -97,15 +98,15 @@ def _effort_label(unit: str) -> str:
 
 
 def _panels(x_label: str, *y_labels: str, height_in: float = PANEL_HEIGHT_IN) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(WIDTH_IN, height_in * len(y_labels) + 0.8), dpi=DPI, layout="constrained")
+    figure = Figure(figsize=(WIDTH_IN, height_in * len(y_labels) + 1.1), dpi=DPI)
     panels: list[Axes] = list(figure.subplots(len(y_labels), sharex=True, squeeze=False).flat)
     for axes, y_label in zip(panels, y_labels, strict=True):
         axes.set_ylabel(y_label, parse_math=False)
+        axes.yaxis.set_label_coords(-0.07, 0.5)
         axes.margins(x=0)
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
     panels[-1].set_xlabel(x_label)
-    figure.align_ylabels()
     return figure, panels
 
 
@@ -114,6 +115,10 @@ def _line(axes: Axes, x: Array, y: Array, method: str, name: str | None = None) 
 
 
 def _with_legend(figure: Figure, columns: int = 2) -> Figure:
-    for text in figure.legend(loc="outside lower center", ncols=columns, frameon=False).get_texts():
+    """Margins are fixed, as letting matplotlib find them takes longer than the drawing."""
+    texts = figure.legend(loc="lower center", ncols=columns, frameon=False).get_texts()
+    for text in texts:
         text.set_parse_math(False)
+    height_in, below_in = figure.get_figheight(), 0.6 + 0.22 * math.ceil(len(texts) / columns)
+    figure.subplots_adjust(left=0.095, right=0.98, bottom=below_in / height_in, top=1 - 0.35 / height_in, hspace=0.1)
     return figure
