@@ -148,7 +148,9 @@ def test_finetuning_can_be_cancelled_finished_and_undone(user):
     user.find(QSpinBox, "Runs to collect").setValue(2)
     user.press("Collect examples")
     user.find(QSpinBox, "Epochs").setValue(1000)
+    assert "the motor then plays" in user.hint
     user.click("Finetune")
+    assert user.bench.activity.moves
     user.wait(lambda: user.page.loss.traces or not user.bench.activity)
     user.press("Cancel")
     assert user.page.banner.text == "Cancelled."
@@ -156,7 +158,7 @@ def test_finetuning_can_be_cancelled_finished_and_undone(user):
 
     user.find(QSpinBox, "Epochs").setValue(2)
     user.press("Finetune")
-    assert len(user.page.loss.traces[0].y) == 2
+    assert [len(trace.y) for trace in user.page.loss.traces] == [2, 2]
     assert "held out" in user.page.verdict.text
     bundled_hash = models.list_models()[0].base_hash
     user.choose("Model in use", "my motor")

@@ -1,6 +1,6 @@
 """Finetune: teach the model a machine from a few examples, and choose the model in use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from icl_app.pages.importing import import_file
 from icl_app.pages.playing import PlayingPage
 from icl_app.plots.plot import Plot
 from icl_app.plots.row import Trace
+from icl_app.units import PERCENT
 from icl_app.widgets.basics import Banner, Choice, Form, allow, button, card, column, label, row, say
 from icl_app.widgets.check_list import CheckList
 from icl_app.widgets.footer import Action
@@ -40,7 +41,7 @@ class FinetunePage(PlayingPage):
     purpose = "Adapt one layer of the model to your machines. The bundled model never changes."
 
     def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench, "The example runs are shown here as they are collected.")
+        super().__init__(bench, "The runs are shown here as they are played.")
         self.examples = CheckList("Examples", most_rows=7)
         self.note = label(role="small", wrap=True)
         self.add_button = button(
@@ -61,10 +62,10 @@ class FinetunePage(PlayingPage):
         training.add("Epochs", self.epochs, "Passes over the examples.")
 
         self.loss = Plot({"loss": 1}, EMPTY, x=("Epoch", Unit("")), counted=True)
-        self.loss.set_axes(loss=("Training loss", Unit("")))
+        self.loss.set_axes(loss=("Estimated error, of the peak speed", PERCENT))
         self.tabs = Views()
         self.tabs.add(self.loss, "Loss")
-        self.tabs.add(self.plot, "Example runs")
+        self.tabs.add(self.plot, "Runs")
         self.verdict = Banner(folded=True)
         self.model = Choice()
         self.model.setAccessibleName("Model in use")
@@ -97,6 +98,7 @@ class FinetunePage(PlayingPage):
 
         self._unticked: set[str] = set()
         self._losses: list[float] = []
+        self._held_out: Sequence[float] = ()
         self._names = examples.list_examples()
         self.examples.ticked.connect(self._note_ticks)
         self.name.textEdited.connect(bench.refresh)
@@ -119,7 +121,12 @@ class FinetunePage(PlayingPage):
         collect = Action("Collect examples", self.collect, self.bench.why_not_play() or unnamed, hint)
         too_few = None if len(self.chosen) >= FEWEST_EXAMPLES else f"Tick at least {FEWEST_EXAMPLES} examples."
         hint = "The examples are held out in turn, and the result is adopted only if it does better on them."
-        finetune = Action("Finetune", self.finetune, too_few or unnamed, hint)
+        unready = self.bench.session and self.bench.why_not_play()
+        if self.bench.session:
+            hint = "If it does better on held-out examples, the motor then plays new moves with both models. The winner is used."
+        finetune = Action(
+            "Finetune", self.finetune, too_few or unnamed or (unready and f"{unready} Or disconnect."), hint
+        )
         return [collect, finetune] if len(self._names) < FEWEST_EXAMPLES else [finetune, collect]
 
     def refresh(self) -> None:
@@ -154,12 +161,16 @@ class FinetunePage(PlayingPage):
         self.bench.refresh()
 
     def _draw_losses(self) -> None:
-        epochs = np.arange(1.0, len(self._losses) + 1)
+        curves = {
+            "On the training examples": ("finetuned", self._losses),
+            "On held-out examples": ("physics", self._held_out),
+        }
         span = (1.0, float(max(self.epochs.value(), 2))) if self.working else None
-        self.loss.draw(
-            [Trace("loss", "On the training examples", colour("finetuned"), epochs, np.array(self._losses), "marked")],
-            live_span=span,
-        )
+        traces = [
+            Trace("loss", name, colour(ink), np.arange(1.0, len(losses) + 1), np.array(losses), "marked")
+            for name, (ink, losses) in curves.items()
+        ]
+        self.loss.draw(traces, live_span=span)
 
     def collect(self) -> None:
         session, identification, gains = self.session, self.identification, self.document.chosen_gains
@@ -189,7 +200,8 @@ class FinetunePage(PlayingPage):
 
     def finetune(self) -> None:
         chosen, name, method, epochs = self.chosen, self.name.text().strip(), self.method.value, self.epochs.value()
-        self._losses = []
+        session, captures = self.bench.session, self.document.prompt
+        self._losses, self._held_out = [], ()
         self.verdict.clear()
         self.tabs.setCurrentWidget(self.loss)
 
@@ -198,7 +210,13 @@ class FinetunePage(PlayingPage):
             finetuning = finetune(
                 [examples.load_example(each) for each in chosen], method=method, epochs=epochs, job=job
             )
-            return finetuning.sentence, keep(finetuning, name, job=job)
+            show_held_out(finetuning.held_out_losses)
+            return finetuning.sentence, keep(finetuning, name, player=session, captures=captures, job=job)
+
+        @self.bench.worker.in_gui
+        def show_held_out(losses: Sequence[float]) -> None:
+            self._held_out = losses
+            self._draw_losses()
 
         def progress(update: Progress) -> None:
             if update.value is not None:
@@ -207,11 +225,12 @@ class FinetunePage(PlayingPage):
 
         def finished(outcome: tuple[str, bool]) -> None:
             sentence, adopted = outcome
-            ending = "It is now in use." if adopted else "It is saved, but not in use."
-            self.verdict.tell(self.bench.units.restate(f"{sentence} {ending}"), "good" if adopted else "warning")
+            ending = "The finetune is now in use." if adopted else "The finetune is saved, but not in use."
+            said = f"{ending} {sentence}"
+            self.verdict.tell(self.bench.units.restate(said), "good" if adopted else "warning")
             self.bench.use_adopted_model()
 
-        self.start("Reading the examples", work, finished, progress=progress)
+        self.start("Reading the examples", work, finished, moves=session is not None, progress=progress)
 
     def _change_models(self, change: Callable[[], object]) -> None:
         self.verdict.clear()
