@@ -62,6 +62,7 @@ class Request:
     track: Track
     shaper: str
     gains: PiGains | None  # None for those in use on the drive
+    step_record: Capture | None
     position_loop: bool
     position_per_s: float | None
     limits: Limits | None
@@ -112,7 +113,11 @@ def predict(known: Identification, request: Request, session: Session | None) ->
     gains = request.gains
     if request.position_loop:
         gains = gains or (session.gains if session else identified_rig(known).gains)
-        gains = replace(gains, position_per_s=request.position_per_s or _position_gain_per_s(known, gains))
+        gains = replace(
+            gains,
+            position_per_s=request.position_per_s
+            or _position_gain_per_s(with_record(known, request.step_record), gains),
+        )
     try:
         pi_alone = pi_current(known, profile, gains)
         loads = {method: load for method, table in tables.items() if (load := predict_load(known, table, gains))}
@@ -131,7 +136,15 @@ def predict(known: Identification, request: Request, session: Session | None) ->
 
 @lru_cache(maxsize=1)
 def _position_gain_per_s(known: Identification, gains: PiGains) -> float:
-    return judge_gains(known, gains).position_gain_per_s
+    judgement = judge_gains(known, gains)
+    if judgement.position_gain_per_s is None:
+        raise InputError(f"No position gain can be proposed. {judgement.sentence} Or open the position loop again.")
+    return judgement.position_gain_per_s
+
+
+@lru_cache(maxsize=1)
+def with_record(known: Identification, record: Capture | None) -> Identification:
+    return known.with_record(record) if record else known
 
 
 class Derived[T]:

@@ -20,6 +20,7 @@ EMULATED = "emulated:"  # a device is this and a rig's name, or else a port
 RIGS = {"bldc": "BLDC with a flywheel", "stepper": "Stepper with a flywheel", "slide": "Belt-driven slide"}
 FILE_MOVE = "file"
 BEST_SHAPER = "best"
+STEP_RECORD = "steps"
 
 Input = Literal["machine", "limits", "captures", "move", "model", "gains", "export"]
 INPUT_NAMES: dict[str, str] = {
@@ -54,7 +55,6 @@ class View(BaseModel):
     torque_constant_nm_a: float | None = None  # of that drive
     inputs_of: dict[str, dict[str, str]] = {}  # for each result, its inputs when it was made
     verdicts: dict[str, str] = {}
-    tuning: list[tuple[str, str]] = []
     imported: list[str] = []  # files that an export must not overwrite
 
 
@@ -104,6 +104,11 @@ class Document:
     def tuned_gains(self) -> PiGains | None:
         """Gains that were tuned on this machine, for these captures."""
         return None if self.staleness("tune") else self.project.gains.get("tuned")
+
+    @property
+    def step_record(self) -> Capture | None:
+        """The steps of current that the tuning rests on."""
+        return None if self.staleness("tune") else next((run.capture for run in self.runs(STEP_RECORD)), None)
 
     @property
     def chosen_gains(self) -> PiGains | None:

@@ -286,12 +286,13 @@ class Workbench(QObject):
             self.prediction.forget()
             return
         session = None if self.why_not_move() else self.session
-        view, gains = document.view, document.chosen_gains
+        view = document.view
         request = Request(
             move,
             document.track,
             view.shaper,
-            gains,
+            document.chosen_gains,
+            document.step_record,
             view.position_loop,
             view.position_per_s,
             project.limits,

@@ -74,7 +74,7 @@ def test_compare_and_tune_are_simulated_and_say_so(offline):
     assert "(simulated)" in offline.page.verdict.text
     assert "flatters the model" in offline.page.note.text()
     offline.go("tune")
-    offline.press("Propose gains")
+    offline.press("Simulate")
     assert "not been tried" in offline.page.verdict.text
     assert "Well-tuned PI · simulated" in offline.page.plot.legend.buttons
     assert offline.bench.document.tuned_gains is None
@@ -218,9 +218,9 @@ def test_a_typed_unit_is_kept_and_labels_every_page(user, write_log, qtbot):
     user.page.tabs.setCurrentWidget(user.page.plot)
     assert "RMS effort (N)" in user.page.table.headings
     user.go("tune")
-    user.press("Propose gains")
+    user.press("Simulate")
     assert user.page.plot.rows["current"].unit.name == "N"
-    assert "A·s/rad" not in user.page.verdict.text
+    assert user.page.kp.text().endswith(" N·s/rad")
 
 
 def test_settings_for_another_drive_ask_for_the_torque_constant_and_are_copied(offline):
@@ -233,3 +233,20 @@ def test_settings_for_another_drive_ask_for_the_torque_constant_and_are_copied(o
     offline.press("Copy")
     known = offline.bench.analysis.value.identification
     assert QApplication.clipboard().text() == drive_settings("odrive", known, torque_constant_nm_a=0.05)
+
+
+def test_typed_gains_are_judged_and_unstable_ones_go_no_further(offline):
+    offline.go("tune")
+    page, kp = offline.page, offline.page.kp.si
+    proposed = dict(page.facts.rows)
+    assert page.verdict.tone == "good"
+    assert float(proposed["Phase margin"].rstrip("°")) >= page.phase.si - 1
+    margin = page.loops["Open loop"].rows["phase"].traces["Margins"]
+    assert np.ptp(margin.y) == pytest.approx(float(proposed["Phase margin"].rstrip("°")), abs=0.5)
+    assert page.loops["Step"].traces[-1].y[-1] == pytest.approx(1, abs=0.15)
+    offline.enter("kp", 30 * kp)
+    assert page.verdict.tone == "error"
+    assert "unstable" in offline.hint
+    assert not offline.window.footer.primary.isEnabled()
+    offline.press("Reset")
+    assert dict(page.facts.rows) == proposed

@@ -29,7 +29,7 @@ def test_eight_clicks_and_a_file_name_give_a_table(user, qtbot, tmp_path):
     compare = user.window.page_at("compare")
     errors = {row[0]: float(row[1].split(" ± ")[0]) for row in compare.table.rows}
     assert errors["PI + model"] < errors["PI + physics"] < errors["PI as found"]
-    assert all("±" in cell for row in compare.table.rows for cell in row[1:5])
+    assert all("±" in cell or cell == "never" for row in compare.table.rows for cell in row[1:5])
     assert [run.method for run in user.bench.document.runs("compare")] == ["pi", "physics", "icl"] * 3
     assert {trace.name: trace.colour for trace in compare.plot.traces}["PI + model · emulated"] == theme.ink(
         colour("icl")

@@ -188,14 +188,14 @@ class ComparePage(PlayingPage):
 
     def _show_position_choices(self) -> None:
         view, prediction = self.document.view, self.bench.prediction.latest
-        self._position_card.setVisible(prediction is not None)
-        if prediction is None:
-            return
+        self._position_card.setVisible(bool(self.document.prompt))  # also to undo what stands in a prediction's way
         self.settling_window.set_unit(self.bench.units.position)
-        self.settling_window.si = view.window_rad or default_window_rad(prediction.profile)
+        self.settling_window.si = view.window_rad or (default_window_rad(prediction.profile) if prediction else 0.0)
         self.position_loop.setChecked(view.position_loop)
         self._position.setRowVisible(self.position_gain, view.position_loop)
-        self.position_gain.si = view.position_per_s or (prediction.gains and prediction.gains.position_per_s) or 0.0
+        self.position_gain.si = (
+            view.position_per_s or (prediction and prediction.gains and prediction.gains.position_per_s) or 0.0
+        )
 
     def _show_result(self) -> None:
         runs, analysis, units = self.document.runs(self.key), self.bench.analysis.value, self.bench.units

@@ -123,7 +123,7 @@ class FinetunePage(PlayingPage):
         hint = "The examples are held out in turn, and the result is adopted only if it does better on them."
         unready = self.bench.session and self.bench.why_not_play()
         if self.bench.session:
-            hint = "If it does better on held-out examples, the motor then plays new moves with both models. The winner is used."
+            hint = "If it does better on held-out examples, the motor then plays new moves to compare both models."
         finetune = Action(
             "Finetune", self.finetune, too_few or unnamed or (unready and f"{unready} Or disconnect."), hint
         )

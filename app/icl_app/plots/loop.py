@@ -7,7 +7,7 @@ import numpy as np
 from icl_app.plots.plot import Plot
 from icl_app.plots.row import Trace
 from icl_app.units import HERTZ
-from icl_core.control.loop_view import Judgement
+from icl_core.control.judgement import Judgement
 from icl_core.signals.display import MILLISECONDS, Unit
 from icl_core.signals.methods import colour
 
@@ -53,12 +53,13 @@ class StepPlot(Plot):
 
     def show_loops(self, loops: Loops) -> None:
         """Over the time that the last loop needs. An unstable loop has no step response."""
-        stable = {name: each for name, each in loops.items() if each[1].step is not None}
-        end_s = next((loop.step_time_s[-1] for _, loop in reversed(stable.values())), 0.0)
+        stable = [
+            (name, ink, loop.step_time_s, loop.step) for name, (ink, loop) in loops.items() if loop.step is not None
+        ]
+        end_s = stable[-1][2][-1] if stable else 0.0
         traces = [_level("step", "Target", colour("target"), (0.0, end_s), 1.0)] if stable else []
-        for name, (ink, loop) in stable.items():
-            shown = loop.step_time_s <= end_s
-            traces.append(Trace("step", name, ink, loop.step_time_s[shown], loop.step[shown], "bold"))
+        for name, ink, time_s, step in stable:
+            traces.append(Trace("step", name, ink, time_s[time_s <= end_s], step[time_s <= end_s], "bold"))
         self.draw(traces)
 
 
