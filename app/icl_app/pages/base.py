@@ -51,7 +51,9 @@ class Page(QWidget):
     def arrange(self, controls: Iterable[Part], body: QLayout, views: Views | None = None) -> None:
         """Cards with settings on the left, and results on the right, with the tabs of their `views` above."""
         self.controls = scrolling(column(*controls))
-        side = panel(column(self.notices, self.controls))
+        stacked = column(self.notices, self.controls)
+        stacked.setStretchFactor(self.controls, 1)
+        side = panel(stacked)
         side.setFixedWidth(CONTROLS_WIDTH)
         purpose = label(self.purpose, "muted", wrap=True)
         heading = row(label(self.title, "title"), purpose, *([views.bar] if views else []), gap=14)
