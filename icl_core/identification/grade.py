@@ -75,6 +75,8 @@ def grade(capture: Capture) -> Grade:
         findings.append(Finding("weak", "poor", "The current never changes.", "Record the measured torque current."))
     else:
         checks: tuple[Callable[[Capture], Iterator[Finding]], ...] = (_reversed, _clipping, _weak, _sticking, _ringing)
+        if capture.notes.get("sweep") in ("ripple", "step"):  # these add to a chirp, and need not do its work
+            checks = ()
         findings += [finding for check in checks for finding in check(capture)]
     return Grade(tuple(sorted(findings, key=lambda finding: finding.level != "poor")))
 

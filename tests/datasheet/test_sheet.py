@@ -6,6 +6,7 @@ import pytest
 
 from icl_core.bench.identify import intervals
 from icl_core.errors import CaptureError, InputError
+from icl_core.identification.grade import grade
 from icl_core.identification.response import frequency_response
 from icl_core.identification.validation import Validation
 from icl_core.signals import Capture, FeedforwardTable, PiGains, Profile
@@ -13,7 +14,9 @@ from icl_core.sim import excitation
 from icl_core.sim.family import FIRST_DEVELOPMENT_SEED, chirped
 from icl_core.sim.loop import simulate
 from icl_core.sim.rig import Plant, Rig, Sensors
+from icl_core.sim.rigs import RIGS
 from icl_core.workflow.datasheet.sheet import datasheet
+from icl_core.workflow.session import connect_emulated
 
 PLANT = Plant(1.0, 1.0, coulomb_nm=2.0, viscous_nm_s_rad=3.0)
 RIG = Rig(PLANT, Sensors(speed_noise_rad_s=2e-3, current_noise_a=0.03), PiGains(20.0, 60.0))
@@ -146,3 +149,24 @@ def test_emps_is_shaded_by_its_coherence_and_has_its_published_mass(measured_dat
     assert not shaded[response.coherence > 0.95].any()
     found = datasheet(capture).estimates
     assert found["inertia"].value == pytest.approx(95.1089, rel=0.02)
+
+
+def test_a_stepper_is_told_to_add_the_ripple_sweep_which_shows_its_detents():
+    with connect_emulated("stepper") as session:
+        swept, slow, true = session.capture(), session.capture_ripple(), RIGS["stepper"].rig.plant
+    assert datasheet(swept).advice[-1].flags == "--ripple"
+    assert grade(slow).level == "good"
+    sheet = datasheet([swept, slow])
+    assert "ripple" not in [each.kind for each in sheet.advice]
+    pitch, _, _, source = sheet.ripple_rows()[0]
+    assert (pitch, source) == ("200 a turn", "the motor's detents")
+    assert sheet.ripples[0].amplitude.value == pytest.approx(true.cogging_nm / true.torque_constant_nm_a, rel=0.2)
+
+
+def test_a_mode_from_a_record_of_steps_has_an_interval_too():
+    named = RIGS["slide"]
+    plant = named.rig.plant._replace(stiffness_nm_rad=16 * named.rig.plant.stiffness_nm_rad, backlash_rad=0.0)
+    with connect_emulated(replace(named, rig=replace(named.rig, plant=plant))) as session:
+        found = datasheet([session.capture(), session.record_step()]).estimates["antiresonance"]
+    assert found.settled
+    assert found.low < math.sqrt(plant.stiffness_nm_rad / plant.load_inertia_kg_m2) / math.tau < found.high

@@ -14,21 +14,25 @@ WORTHWHILE = 1.25  # a sweep has to reach this much higher
 SLOWER = 3.0
 LONGEST_S = 120.0
 
-type Kind = Literal["both directions", "higher", "slower", "more travel"]
+type Kind = Literal["both directions", "higher", "slower", "more travel", "ripple"]
 
 
 @dataclass(frozen=True)
 class Advice:
     kind: Kind
     sentence: str
-    chirp: ChirpOptions
+    chirp: ChirpOptions | None  # None for the ripple sweep, which chooses its own speeds
 
     @property
     def flags(self) -> str:
         """For `icltune capture`."""
-        chirp = self.chirp
+        if (chirp := self.chirp) is None:
+            return "--ripple"
         band = f"--start-frequency {chirp.start_hz:g}Hz --end-frequency {chirp.end_hz:g}Hz"
         return f"--duration {chirp.duration_s:g}s {band}"
+
+
+RIPPLE_SWEEP = Advice("ripple", "Add a slow sweep both ways, to map the cogging.", None)
 
 
 def advise(machine: Machine, estimates: Mapping[str, Estimate], top_hz: float, highest_hz: float) -> Iterator[Advice]:

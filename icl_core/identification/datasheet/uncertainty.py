@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from icl_core.identification.fitting.fit import prior
-from icl_core.identification.fitting.parameters import SEARCHED
+from icl_core.identification.fitting.parameters import AT, SEARCHED
 from icl_core.identification.machine import Machine
 from icl_core.identification.search import Found
 from icl_core.signals import Array
@@ -38,6 +38,16 @@ class Uncertainty:
         curvature = grams.sum(axis=0) + np.eye(len(spread))
         moves = np.linalg.solve(curvature - grams, (pulls - pulls.mean(axis=0))[..., None])[..., 0]
         return cls(found.machine(fit), np.linalg.inv(curvature) * np.outer(spread, spread), moves * spread)
+
+    def with_mode_of(self, machine: Machine) -> Uncertainty:
+        """For a machine whose mode is from a record of steps. It keeps the covariance that this record gave it."""
+        if machine.covariance is None:
+            return self
+        mode = [AT.log_load_inertia, AT.log_antiresonance, AT.log_damping]
+        values, covariance, moves = self.fitted.values.copy(), self.covariance.copy(), self.moves.copy()
+        values[mode], covariance[mode], covariance[:, mode], moves[:, mode] = machine.values[mode], 0.0, 0.0, 0.0
+        covariance[mode, mode] = machine.covariance[mode, mode]
+        return Uncertainty(replace(self.fitted, values=values, coupled=True), covariance, moves)
 
     def slopes(self, figures: Callable[[Machine], Array]) -> Array:
         """(figures, K), by the `Parameters` alone. Steps lead away from zero, where some figures have a corner."""

@@ -6,10 +6,12 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
 
+from icl_core.control.step_record import AGREEMENT
 from icl_core.drive.commissioning.sweep import highest_chirp_hz
+from icl_core.drive.tmc9660.setup import Setup
 from icl_core.errors import CaptureError, InputError
 from icl_core.identification.datasheet import TOLERANCE, curves
-from icl_core.identification.datasheet.advice import Advice, advise
+from icl_core.identification.datasheet.advice import RIPPLE_SWEEP, Advice, advise
 from icl_core.identification.datasheet.changes import Verdict, verdict
 from icl_core.identification.datasheet.estimates import (
     QUANTITIES,
@@ -26,9 +28,12 @@ from icl_core.signals import Capture
 from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.spectrum import Spectra
 from icl_core.workflow.known import Identification
+from icl_core.workflow.playing.recorded import recorded_setups
+from icl_core.workflow.ripple import likely_source
 
 PARAMETER_COLUMNS = ("Parameter", "Value", "95 % interval")
 RIPPLE_COLUMNS = ("Ripple", "Amplitude", "95 % interval", "Likely source")
+SCALE_ERROR = 0.003
 NOTHING_NEXT = "No other sweep would add much."
 
 
@@ -48,7 +53,15 @@ class Datasheet:
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:
-        return Uncertainty.of(self.known.reading.found)
+        swept, seen = Uncertainty.of(self.known.reading.found), self.machine.coupling
+        fitted = swept.fitted.coupling
+        if (
+            self.known.records
+            and seen
+            and not (fitted and abs(fitted.antiresonance_hz / seen.antiresonance_hz - 1) < AGREEMENT)
+        ):
+            return swept.with_mode_of(self.machine)
+        return swept
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
@@ -107,7 +120,11 @@ class Datasheet:
     def advice(self) -> list[Advice]:
         """What to capture next, the most useful first."""
         top_hz, capture = self._widest
-        return list(advise(self.machine, self.estimates, top_hz, highest_chirp_hz(1 / capture.period_s)))
+        found = list(advise(self.machine, self.estimates, top_hz, highest_chirp_hz(1 / capture.period_s)))
+        is_swept = any(each.notes.get("sweep") == "ripple" for each in self.known.captures)
+        if self._setup and not is_swept and (self._setup.motor_type == "stepper" or self.over_ripple):
+            found.append(RIPPLE_SWEEP)
+        return found
 
     @property
     def unseen(self) -> list[tuple[str, str]]:
@@ -138,7 +155,20 @@ class Datasheet:
         ]
 
     def _source(self, ripple: Ripple) -> str:
-        return ""
+        if ripple.in_inertia:
+            return "a crank or a linkage, as the inertia changes"
+        if not ripple.periodic:
+            return "gravity on an arm, or a cable; it is known only within the travel"
+        if self.units.has_no_shaft:
+            return "a screw, a pulley or magnets with this pitch"
+        # Without a logged position, an order is only as exact as the speed's scale.
+        whole = round(ripple.order)
+        is_near = self.machine.prompt.frame != "logged" and abs(ripple.order - whole) < SCALE_ERROR * ripple.order
+        return likely_source(whole if is_near else ripple.order, self._setup)
+
+    @property
+    def _setup(self) -> Setup | None:
+        return recorded_setups(self.known.captures[0].notes)[0]
 
     def as_json(self) -> dict[str, object]:
         def described(each: Estimate) -> dict[str, object]:

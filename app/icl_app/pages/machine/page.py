@@ -186,7 +186,7 @@ class MachinePage(Page):
 
     def set_up_sweep(self) -> None:
         if (evidence := self._evidence.latest) and evidence.advice:
-            self.document.view.chirp = evidence.advice[0].chirp
+            self.document.view.chirp = evidence.advice[0].chirp or self.document.view.chirp
             self.bench.edited()
             self.bench.page_requested.emit("capture")
 
