@@ -14,7 +14,7 @@ _TORQUES_NM = {"nm": 1.0, "mnm": 1e-3, "nmm": 1e-3, "ncm": 1e-2, "knm": 1e3, "oz
 _TORQUES_NM |= {"lbin": 0.11298483, "lbfin": 0.11298483, "lbft": 1.3558179, "lbfft": 1.3558179}
 _FORCES_N = {"n": 1.0, "kn": 1e3}
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[+-]\d+)?"
-_ANGLES = re.compile(rf"(?<![\w.,])((?:{_NUMBER} (?:to|and|against) )?{_NUMBER}) (rad(?:/s[²³]?)?)(?![a-z])")
+_ANGLES = re.compile(rf"(?<![\w.,])((?:{_NUMBER} (?:to|and|against) )?{_NUMBER}) (rad(?:/s[²³]?)?|rpm)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -76,20 +76,20 @@ class Mechanics:
         return restated(sentence, units) if self.lead_m else sentence
 
 
-def restated(sentence: str, units: Mapping[str, tuple[float, str]]) -> str:
+def restated(sentence: str, units: Mapping[str, tuple[float, str]], digits: int = 3) -> str:
     """`units` gives, for "rad", "rad/s" and so on, the factor on a number and the text that then follows it."""
 
     def scaled(found: re.Match[str]) -> str:
         if found[2] not in units:
             return found[0]
         size, suffix = units[found[2]]
-        return re.sub(_NUMBER, lambda number: three_digits(float(number[0]) * size), found[1]) + suffix
+        return re.sub(_NUMBER, lambda number: significant(float(number[0]) * size, digits), found[1]) + suffix
 
     return _ANGLES.sub(scaled, sentence)
 
 
-def three_digits(value: float) -> str:
-    return f"{float(f'{value:.3g}'):g}"  # 1230, not 1.23e+03
+def significant(value: float, digits: int = 3) -> str:
+    return f"{float(f'{value:.{digits}g}'):g}"  # 1230, not 1.23e+03
 
 
 def _positive(note: object) -> float | None:

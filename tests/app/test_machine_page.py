@@ -49,3 +49,12 @@ def test_a_log_that_cannot_be_compared_says_why_and_leaves_the_rest(offline, tmp
     offline.bench.edited()
     offline.settle()
     assert offline.page.verdict.text.startswith("On log: The model misses")
+
+
+def test_a_new_model_is_shown_on_its_own_capture(offline, tmp_path):
+    offline.go("machine")
+    save_capture(tmp_path / "later.csv", offline.bench.document.prompt[0])
+    offline.go("capture")
+    offline.open_file(tmp_path / "later.csv")
+    offline.go("machine")
+    assert offline.page.verdict.text.startswith("On later:")

@@ -13,7 +13,7 @@ import numpy as np
 from icl_core.identification.datasheet.uncertainty import Uncertainty
 from icl_core.identification.machine import NOTABLE_SPRING, Machine, Ripple
 from icl_core.signals import Array
-from icl_core.signals.mechanical import Mechanics, three_digits
+from icl_core.signals.mechanical import Mechanics, significant
 
 DEVIATIONS = 2.0
 SETTLED_RATIO = 3.0  # of an interval's ends
@@ -94,7 +94,7 @@ class Estimate:
 
     def value_text(self, units: Mechanics) -> str:
         value, low, high, unit = self.shown(units)
-        text = "0" if abs(value) < 1e-3 * (high - low) else three_digits(value)
+        text = "0" if abs(value) < 1e-3 * (high - low) else significant(value)
         return text + (unit if unit in ("", "°") else f" {unit}")
 
     def interval_text(self, units: Mechanics) -> str:
@@ -109,9 +109,9 @@ class Estimate:
         """The interval in few letters."""
         if not self.settled:
             return "not settled"
-        value, low, high, _ = self.shown(units)
+        value, low, high, unit = self.shown(units)
         if not self.is_clear_of_zero:
-            return f"±{(high - low) / 2:.1g}"
+            return f"±{significant((high - low) / 2, 1)} {unit}"
         down, up = (math.ceil(100 * abs(end / value - 1)) for end in (low, high))
         return f"±{max(down, up)} %" if abs(down - up) <= 1 else f"−{down}/+{up} %"
 

@@ -61,6 +61,7 @@ def _restated(sentence: str, display: Display) -> str:
     speed, distance = display.speed, display.distance
     units = {"rad": (1 / distance.si, distance.suffix), "rad/s": (1 / speed.si, speed.suffix)}
     acceleration = f"{speed.suffix}²" if speed.name.endswith("/s") else f"{speed.suffix}/s"
+    units |= {} if speed.name == "rpm" else {"rpm": (RPM / speed.si, speed.suffix)}
     return restated(sentence, units | {"rad/s²": (1 / speed.si, acceleration)})
 
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtWidgets import QHeaderView
+
 from icl_app import theme
 from icl_app.analyst import Derived
 from icl_app.pages.base import Page, scrolling
@@ -94,6 +96,7 @@ class MachinePage(Page):
 
         self._evidence: Derived[Evidence] = bench.analyst.derived()
         self._gatherer, self._ticked = Gatherer(), list[str]()
+        self._prompt: list[str] = []
         self._drawn: object = None
         self.log.activated.connect(self._show_log)
         self.others.ticked.connect(self._use_ticked)
@@ -127,6 +130,9 @@ class MachinePage(Page):
         self._ticked = [name for name in self._ticked if name in others]
         self.others.show_items({name: name for name in others}, self._ticked)
         self.log.offer({name: name for name in (*prompt, *others)})
+        if prompt and prompt != self._prompt:  # a new model is first shown on its own capture
+            self.log.choose(prompt[0])
+        self._prompt = list(prompt)
         say(self.note, "" if self._ticked else OTHERS if others else NO_OTHERS)
         self._form.setRowVisible(self.log, len(captures) > 1)
         self._form.setRowVisible(self.tolerance, bool(self._ticked))
@@ -175,6 +181,8 @@ class MachinePage(Page):
         self.views.offer(*offered, self._tables)
         _fill(self.table, evidence.header, evidence.rows)
         _fill(self.ripples, RIPPLE_COLUMNS, evidence.ripples)
+        for index in range(len(RIPPLE_COLUMNS) - 1):  # the source is a sentence, and needs the room
+            self.ripples.horizontalHeader().setSectionResizeMode(index, QHeaderView.ResizeMode.ResizeToContents)
 
     def _show_log(self) -> None:
         self.views.setCurrentWidget(self.plots["effort"])
