@@ -10,6 +10,6 @@ lazy from icl_core.workflow.comparison import Comparison
 def print_comparison(comparison: Comparison) -> None:
     for title, columns, rows in comparison.tables(comparison.display):
         header = ["Method", *(heading.replace(" (", "\n(") for heading in columns)]
-        title = f"{title}, {comparison.source} runs: mean ± standard deviation"
         print_table(header, ([label(method), *cells] for method, cells in rows.items()), title)
+    click.echo(f"{comparison.source.capitalize()} runs: mean ± standard deviation.")
     click.echo(comparison.sentence)

@@ -56,7 +56,7 @@ def load_notices(known: Identification, table: FeedforwardTable, display: Displa
         return []
     most = (display or known.display).speed.text(float(missed_rad_s.max()), 2)
     return [
-        f"No load could follow this move's corners within the limits, so they are rounded: by up to {most}, at "
+        f"No load could follow this move's corners within the limits, so they are rounded: it is off by {most} at "
         f"{table.time_s[missed_rad_s.argmax()]:.3g} s. A gentler move, or longer rests, would need less."
     ]
 

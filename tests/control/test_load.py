@@ -4,10 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from icl_core import (
     Limits,
     PointToPoint,
+    Profile,
     compare,
     identify,
     load_table,
@@ -76,6 +79,18 @@ def test_corners_are_rounded_as_far_as_the_limits_demand(known):
     assert np.abs(held.iq_a).max() <= limits.max_current_a
     assert np.abs(held.velocity_rad_s).max() <= limits.max_speed_rad_s
     assert load_error(free) < load_error(held) < load_error(known.table(MOVE))
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from([0.0, 0.0, -0.9, -0.3, 0.05, 0.5, 1.0]), min_size=2, max_size=9), st.floats(0.01, 0.3))
+def test_any_move_stays_within_the_limits_or_what_it_needs_itself(known, speeds, apart_s):
+    move = Profile(apart_s * np.arange(len(speeds)), speeds).resampled(RATE_HZ)
+    table = known.table(move, track="load", limits=Limits(1.2, 20.0, None))
+    assert np.abs(table.velocity_rad_s).max() <= 1.2
+    assert np.abs(table.iq_a).max() <= max(20.0, np.abs(known.table(move).iq_a).max())
+    assert table.velocity_rad_s[[0, -1]] == pytest.approx(move.velocity_rad_s[[0, -1]], abs=0.05)
+    if speeds[0] == speeds[-1] == 0:
+        assert table.travel_rad[-1] == pytest.approx(move.travel_rad[-1], abs=1e-6)
 
 
 def test_the_user_hears_of_rounded_corners_and_of_too_few_rows(known):

@@ -30,6 +30,7 @@ TOP_MODES, TOP_ROWS = 3.5, 1.5  # the load is led up to this many times its freq
 REACH = 0.5  # in cycles of the mode: how far into a rest the motor may move
 BANDS = 4  # of the normal equations, with the diagonal
 PENALTIES = np.geomspace(0.03, 3000, 14)  # on exceeding a limit, rising from one Newton step to the next
+FIRMLY = 1e3
 AIM = 0.98  # of a limit, as a penalty always lets a little through
 
 
@@ -76,25 +77,35 @@ def motor_setpoint(machine: Machine, mode: Coupling, move: Profile, bounds: Boun
     angle = omega * step_s
     motor_taps, load_taps = _taps(angle, mode.damping)
     wind_up = _wind_up_rad_s(machine, mode, wanted, step_s) * free
+    wind_up[[0, -1]] = 0.0
     motor, load = _filtered(motor_taps, free, wind_up), _filtered(load_taps, free, np.zeros(cells))
     effort = motor.scaled(1 - mode.load_share).plus(load.scaled(mode.load_share)).change().scaled(1 / step_s)
     top = min(TOP_MODES * omega, TOP_ROWS / step_s)
     twisting = motor.plus(load.scaled(-1.0)).change().scaled(omega**2 / top**3 / step_s)
-    costs = [load._replace(offset=-wanted), twisting]
+    # A move that starts or ends in motion does so at its own speed, and starts with the spring steady.
+    ends = _Signal(sparse.eye_array(cells, format="csr")[[0, 1, -1]][:, free], -move.velocity_rad_s[[0, 0, -1]])
+    costs = [load._replace(offset=-wanted), twisting, ends.scaled(FIRMLY)]
     # Each limit is scaled so that exceeding it counts like an error of speed.
     limits = [(motor, AIM * bounds.speed_rad_s), (effort.scaled(1 / omega), AIM * bounds.acceleration_rad_s2 / omega)]
-    strokes = label(free)[0][free] - 1
-    z = _best(costs, limits, strokes, np.bincount(strokes, (wanted - wind_up)[free]))
+    strokes = np.maximum.accumulate(label(free)[0]).clip(1) - 1
+    counted = wanted - wind_up
+    counted[[0, -1]] -= wanted[[0, -1]] / 2 * ~free[[0, -1]]  # these two cells are half as long
+    z = _best(costs, limits, strokes[free], np.bincount(strokes, counted))
 
     speed_rad_s = motor.at(z)
     if cells < len(move):
         rows_s = np.linspace(time_s[0], time_s[-1], len(move))
         speed_rad_s = Akima1DInterpolator(time_s, speed_rad_s, method="makima")(rows_s)
         speed_rad_s[np.abs(speed_rad_s) < 1e-12 * np.abs(wanted).max()] = 0.0
-    setpoint = Profile(move.time_s, speed_rad_s)
+    return with_speed(move, speed_rad_s)
+
+
+def with_speed(move: Profile, speed_rad_s: Array) -> Profile:
+    """From the same start."""
+    other = Profile(move.time_s, speed_rad_s)
     if move.stated_position_rad is None:
-        return setpoint
-    position_rad = move.stated_position_rad + setpoint.travel_rad - move.travel_rad
+        return other
+    position_rad = move.stated_position_rad + other.travel_rad - move.travel_rad
     return Profile(move.time_s, speed_rad_s, stated_position_rad=position_rad)
 
 

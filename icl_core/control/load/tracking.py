@@ -6,11 +6,12 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from icl_core.control.load.mode import load_mode
-from icl_core.control.load.setpoint import Bounds, carries, motor_setpoint
+from icl_core.control.load.setpoint import Bounds, carries, motor_setpoint, with_speed
 from icl_core.identification.machine import Machine
 from icl_core.signals import FeedforwardTable, Profile
 
 ATTEMPTS = 4
+HALVINGS = 8
 TIGHTER = 0.97  # than the last attempt's excess would just need
 
 
@@ -34,4 +35,22 @@ def load_table(machine: Machine, move: Profile, most_rad_s: float, most_a: float
         if peak_a <= most_a or spare_rad_s2 <= lasting_rad_s2:
             break
         spare_rad_s2 *= TIGHTER * most_a / peak_a
+    if peak_a > most_a or np.abs(table.velocity_rad_s).max() > most_rad_s:
+        table = _partly(machine, move, table, most_rad_s, most_a)
     return replace(table, load_target_rad_s=speed_rad_s)
+
+
+def _partly(
+    machine: Machine, move: Profile, led: FeedforwardTable, most_rad_s: float, most_a: float
+) -> FeedforwardTable:
+    """As much of the lead as the limits allow, where rounding cannot meet them: a slow load needs long rests."""
+    table = machine.table(move)
+    most_a, lead_rad_s = max(most_a, np.abs(table.iq_a).max()), led.velocity_rad_s - move.velocity_rad_s
+    if np.abs(led.iq_a).max() <= most_a and np.abs(led.velocity_rad_s).max() <= most_rad_s:
+        return led
+    share = 0.5
+    for halving in range(2, HALVINGS):
+        tried = machine.table(with_speed(move, move.velocity_rad_s + share * lead_rad_s))
+        fits = np.abs(tried.iq_a).max() <= most_a and np.abs(tried.velocity_rad_s).max() <= most_rad_s
+        table, share = tried if fits else table, share + (1 if fits else -1) * 0.5**halving
+    return table
