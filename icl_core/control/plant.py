@@ -16,9 +16,9 @@ from icl_core.identification.fitting.parameters import LARGEST_LOAD_SHARE
 from icl_core.identification.machine import Machine
 from icl_core.identification.search import Found
 from icl_core.signals import Array, Capture
+from icl_core.signals.chip import CHIP_FILTER_DELAY_S
 from icl_core.signals.spectrum import Complex, Spectra
 
-CHIP_FILTER_DELAY_S = 3.8e-3  # a shorter fitted delay is not trusted
 LOAD_SHARES = (0.3, 0.45, 0.6, 0.75, 0.85)
 LIGHT_DAMPING = 0.04
 UNSEEN_SWELL = 0.04  # a coupling can hide if it raises the apparent inertia at the capture's top by less than this
@@ -67,7 +67,7 @@ class LoopModel:
             others += _unseen(best, top_hz)
         if (runner_up := found.machine(found.runner_up)).inertia_a_s2_rad > 0:
             others.append(_linear(runner_up))
-        delay_s = max(machine.delay_s, CHIP_FILTER_DELAY_S)
+        delay_s = max(machine.delay_s, CHIP_FILTER_DELAY_S)  # a shorter one is not trusted
         return cls(best, (best, *others), delay_s, machine.current_lag_s, top_hz, captures[0].effort_unit)
 
     def lags(self, frequency_hz: Array) -> tuple[Array, Array]:

@@ -16,7 +16,8 @@ from scipy import fft
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d, uniform_filter1d
 
 from icl_core.signals.arrays import Array
-from icl_core.signals.resample import TYPICAL_CURRENT_LAG_S, decimate
+from icl_core.signals.chip import TYPICAL_CURRENT_LAG_S
+from icl_core.signals.resample import decimate
 from icl_core.signals.spectrum import Complex
 
 STEPS_PER_CYCLE = 64

@@ -18,7 +18,6 @@ from icl_core.errors import InputError
 from icl_core.signals.arrays import Array
 from icl_core.signals.profile import Profile
 
-TYPICAL_CURRENT_LAG_S = 0.9e-3  # assumed where a capture does not say
 MAX_FINE_STEPS = 40_000_000
 MOST_BOOST = 0.25
 EDGE_ROWS = 3  # rendered beyond each end, so that the first and last rows are like any other

@@ -14,12 +14,14 @@ from icl_core.signals import Capture, FeedforwardTable, Limits, Profile
 from icl_core.signals.display import Display
 from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.profile import Track
+from icl_core.workflow.playing.frame import frame_of, in_one_frame
 from icl_core.workflow.preconditions import machine_of, setup_difference
 lazy from icl_core.control.load.mode import load_mode
 lazy from icl_core.control.load.shaper import Shaping
 lazy from icl_core.control.load.tracking import load_table
 lazy from icl_core.control.online.axis import filter_table
 lazy from icl_core.control.plant import LoopModel
+lazy from icl_core.control.position_terms import PositionTerms
 lazy from icl_core.control.step_record import StepEvidence
 lazy from icl_core.identification.agreement import check_agreement
 lazy from icl_core.identification.machine import Coupling, Machine
@@ -46,7 +48,7 @@ class Identification:
 
     def __init__(self, captures: Sequence[Capture], open_model: Callable[[], MotorModel] | None = None) -> None:
         self.records = tuple(filter(is_step_record, captures))
-        self.captures = tuple(capture for capture in captures if capture not in self.records)
+        self.captures = in_one_frame([capture for capture in captures if capture not in self.records])
         if self.records and not self.captures:
             raise CaptureError("A record of steps shows only the fast motion. Give a chirp of the machine too.")
         for record in self.records:
@@ -114,6 +116,10 @@ class Identification:
             vars(more).pop(outdated, None)
         return more
 
+    @cached_property
+    def position_terms(self) -> PositionTerms | None:
+        return PositionTerms.of(self.learned, frame_of(self.captures))
+
     @property
     def load_mode(self) -> Coupling | None:
         """What load tracking, shaping and the load's estimate act on. None if the load moves with the motor."""
@@ -177,8 +183,9 @@ class Identification:
                 table = FeedforwardTable.without_feedforward(profile)
             case _:
                 raise InputError(f"There is no method called {method!r}. Choose one of {', '.join(METHODS)}.")
-        capture = self.captures[0]
-        return replace(table, effort_unit=capture.effort_unit, model_hash=model_hash, notes=machine_of(capture))
+        capture, terms = self.captures[0], self.position_terms if method == "icl" else None
+        notes = machine_of(capture) | (dict(terms.as_notes()) if terms else {})
+        return replace(table, effort_unit=capture.effort_unit, model_hash=model_hash, notes=notes)
 
     def _room(self, profile: Profile, limits: Limits | None) -> tuple[float, float]:
         """The speed and the current that leading the load may take."""

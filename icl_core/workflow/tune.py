@@ -10,6 +10,7 @@ from icl_core.control.oscillation import Oscillation, OscillationGuard
 from icl_core.control.pi import GAIN_MARGIN_DB, PHASE_MARGIN_DEG, PiDesign, design_for, notched_design
 from icl_core.control.plant import LoopModel
 from icl_core.drive.errors import RunAborted
+from icl_core.drive.tmc9660.parameters import NOTCH
 from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.errors import DriveError, InputError
 from icl_core.jobs import SILENT, Job
@@ -57,8 +58,8 @@ class Tuning:
 
     @property
     def gains(self) -> PiGains:
-        """Those to use from now on. Nothing stays on the chip."""
-        return self.design.gains if self.accepted else self.found
+        """Those to use from now on, with the position loop as it was. Nothing stays on the chip."""
+        return replace(self.design.gains, position_per_s=self.found.position_per_s) if self.accepted else self.found
 
     @property
     def notch(self) -> Notch | None:
@@ -111,7 +112,10 @@ class Tuning:
 
 def chip_numbers(gains: PiGains, scale: ChipScale | None) -> dict[str, int] | None:
     """The gains under the chip's parameter names, where its scaling is known."""
-    return None if scale is None else scale.gains_to_chip(gains).by_name
+    if scale is None:
+        return None
+    biquad = zip(NOTCH, scale.notch_to_chip(gains.notch), strict=False)
+    return scale.gains_to_chip(gains).by_name | {parameter.name: value for parameter, value in biquad}
 
 
 def _identified(known: Known) -> Identification:
@@ -166,7 +170,8 @@ def tune(
     table, found = FeedforwardTable.without_feedforward(ramp), player.gains
 
     job.report("Running the gains found", 0.0)
-    stable = player.play(table, name=TRIAL, job=job)
+    alone = replace(found, position_per_s=None) if found.position_per_s else None  # as the trials run
+    stable = player.play(table, gains=alone, name=TRIAL, job=job)
     passed, remarks = list[tuple[PiDesign, Capture]](), list[str]()
     for design in designs:
         known_kp = max([found.kp_a_s_rad, *(each.gains.kp_a_s_rad for each, _ in passed)])

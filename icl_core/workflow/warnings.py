@@ -18,7 +18,8 @@ def doubts(
     lines = []
     for number, capture in enumerate(identification.captures, start=1):
         which = f"Capture {number}: " if len(identification.captures) > 1 else ""
-        lines += [which + warning for warning in grade(capture).warnings]
+        if "sweep" not in capture.notes:  # a slow sweep for ripple is no chirp, and is not graded as one
+            lines += [which + warning for warning in grade(capture).warnings]
     for uncovered in identification.uncovered(move):
         spans = ", ".join(f"{start_s:.3g} to {end_s:.3g} s" for start_s, end_s in uncovered.spans_s[:LISTED_SPANS])
         more = " and later" if len(uncovered.spans_s) > LISTED_SPANS else ""

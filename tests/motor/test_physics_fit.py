@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from icl_core import Capture, Profile, identify, predict
 from icl_core.errors import CaptureError
-from icl_core.signals.resample import TYPICAL_CURRENT_LAG_S, FineMove
+from icl_core.signals.chip import TYPICAL_CURRENT_LAG_S
+from icl_core.signals.resample import FineMove
 
 TIME_S = np.arange(800) / 200
 SINE = Profile(TIME_S, 30 + 20 * np.sin(2 * np.pi * 3 * TIME_S))

@@ -7,7 +7,7 @@ from scipy import optimize, signal
 from scipy.interpolate import CubicSpline
 
 from icl_core.signals import Array, Capture, FeedforwardTable, PiGains, Profile
-from icl_core.signals.resample import TYPICAL_CURRENT_LAG_S
+from icl_core.signals.chip import TYPICAL_CURRENT_LAG_S
 from icl_core.sim import physics
 from icl_core.sim.inverse import inverse_torque_nm, true_inverse
 from icl_core.sim.rig import Plant, Rig, Sensors

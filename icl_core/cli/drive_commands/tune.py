@@ -1,6 +1,6 @@
 """`icltune tune`."""
 
-from dataclasses import asdict, astuple
+from dataclasses import asdict, astuple, replace
 from pathlib import Path
 
 import click
@@ -81,7 +81,7 @@ def command(
     rows: dict[str, float | None] = {f"kp ({unit}·s/rad)": gains.kp_a_s_rad, f"ki ({unit}/rad)": gains.ki_a_rad}
     if gains.notch:
         rows |= dict(zip(("Notch (Hz)", "Notch depth", "Notch width"), astuple(gains.notch), strict=True))
-    if judgement.gains == gains and judgement.overshoot is not None:
+    if replace(gains, position_per_s=None) == judgement.gains and judgement.overshoot is not None:
         rows |= {"Bandwidth (Hz)": judgement.bandwidth_hz, "Step overshoot (%)": 100 * judgement.overshoot}
     rows |= {"Position gain, untried (1/s)": position_per_s, **(chip or {})}
     print_table(["Gain", "Value"], (row for row in rows.items() if row[1] is not None))

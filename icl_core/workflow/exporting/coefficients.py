@@ -15,6 +15,7 @@ from icl_core.signals import PiGains, Profile
 from icl_core.storage import replacing
 from icl_core.workflow.exporting.export import direction_doubts, flip_notices, found_gains, lead_notices, recorded_scale
 from icl_core.workflow.known import Identification
+from icl_core.workflow.tune import chip_numbers
 from icl_core.workflow.warnings import doubts
 
 COEFFICIENT_FORMATS = {".json": "Coefficients as JSON", ".h": "Coefficients as a C header"}
@@ -81,7 +82,7 @@ def coefficients(identification: Identification, gains: PiGains | None = None) -
     if scale := recorded_scale(identification):
         gain, shift = scale.acceleration_feedforward(learned.inertia_a_s2_rad)
         chip = {"ACCELERATION_FF_GAIN": gain, "ACCELERATION_FF_SHIFT": shift}
-        chip |= scale.gains_to_chip(gains).by_name if gains else {}
+        chip |= (gains and chip_numbers(gains, scale)) or {}
     terms = ("inertia_a_s2_rad", "viscous_a_s_rad", "coulomb_a", "offset_a", "delay_s")
     return {
         "version": COEFFICIENTS_VERSION,
