@@ -105,7 +105,7 @@ def judge(loop: LoopModel, gains: PiGains) -> Judgement:
         np.degrees(np.unwrap(np.angle(closed))[shown]),
         phase_crossover_hz,
         bandwidth_hz,
-        step_s * np.arange(STEP_ROWS),
+        step_s * np.arange(STEP_ROWS, dtype=np.float64),
         np.cumsum(pulse) - pulse / 2 if settles else None,
         all(is_stable(loop, plant, gains) for plant in loop.plausible),
         position_gain_per_s(loop, gains) if settles else None,

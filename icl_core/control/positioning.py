@@ -34,7 +34,7 @@ def following_error_rad(table: Profile, run: Capture) -> Array:
     """
     target_rad = _position_at(table, run.time_s)
     if run.position_rad is None:
-        return target_rad - target_rad[0] - integrate(run.time_s, run.velocity_rad_s)
+        return np.asarray(target_rad - target_rad[0] - integrate(run.time_s, run.velocity_rad_s))
     late_rad = aligned_rad(run.time_s, run.velocity_rad_s, run.position_rad)
     error_rad = target_rad - (run.position_rad if late_rad is None else late_rad)
     return error_rad - error_rad[0] if table.stated_position_rad is None else error_rad

@@ -25,6 +25,7 @@ TOP_SHARE = 0.3  # of the record's rate
 FREQUENCY_STEP = 1.02
 DAMPINGS = (0.02, 0.045, 0.1, 0.2, 0.4)  # at the resonance; the first is not assumed of a mode that was not seen
 INERTIA_DOUBT = 0.05
+MOST_APART = 3.0  # the inertias of the chirp and of the steps, which a resonance near the steps' own pace parts
 DRIFT_TERMS = 4  # of a polynomial in time, for friction
 NOISE_LINES = 0.04  # of all lines, over which the noise's power is smoothed
 FIT_SLACK, MODEL_SLACK = 25.0, 0.1  # a mode is ruled out beyond this misfit, plus this share of what the best explains
@@ -101,6 +102,11 @@ def _fit(record: Capture, inertia: float, modes: list[tuple[float, float]]) -> t
     step_s, rows = record.period_s, len(record)
     pushed = (record.iq_a - record.iq_a[:8].mean()) / inertia
     rigid = integrate(record.time_s, pushed)
+    answered = np.linalg.lstsq(np.column_stack([rigid, np.vander(np.arange(rows) / rows, 2)]), record.velocity_rad_s)[
+        0
+    ][0]
+    if not 1 / MOST_APART < answered < MOST_APART:
+        raise CaptureError("The record of steps shows another inertia than the chirp. Capture this machine again.")
 
     # The speed is a difference of counts, so its noise rises with frequency: summing makes that about even.
     def lines(columns: Array) -> Array:

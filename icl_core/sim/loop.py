@@ -116,7 +116,7 @@ def _played(
     state = physics.at_rest(rig.plant)
     state[[SPEED, physics.LOAD_SPEED, physics.TIP_SPEED]] = table.velocity_rad_s[0]
     lead_in_s = table.period_s if table.velocity_rad_s[0] == 0 else LEAD_IN_S
-    rows = _run(
+    rows: Array = _run(
         rig.plant,
         rig.sensors,
         state,

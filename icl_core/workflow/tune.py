@@ -10,7 +10,6 @@ from icl_core.control.oscillation import Oscillation, OscillationGuard
 from icl_core.control.pi import GAIN_MARGIN_DB, PHASE_MARGIN_DEG, PiDesign, design_for, notched_design
 from icl_core.control.plant import LoopModel
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.tmc9660.parameters import NOTCH
 from icl_core.drive.tmc9660.units import ChipScale
 from icl_core.errors import DriveError, InputError
 from icl_core.jobs import SILENT, Job
@@ -19,6 +18,7 @@ from icl_core.signals.display import Display
 from icl_core.signals.methods import Run
 from icl_core.signals.moves import preset
 from icl_core.workflow.default_moves import covered
+from icl_core.workflow.exporting.export import chip_numbers
 from icl_core.workflow.known import Identification
 from icl_core.workflow.player import Player
 from icl_core.workflow.playing.trial_run import TRIAL
@@ -108,14 +108,6 @@ class Tuning:
             "before_rmse_rad_s": self.before_rmse_rad_s,
             "after_rmse_rad_s": self.after_rmse_rad_s,
         }
-
-
-def chip_numbers(gains: PiGains, scale: ChipScale | None) -> dict[str, int] | None:
-    """The gains under the chip's parameter names, where its scaling is known."""
-    if scale is None:
-        return None
-    biquad = zip(NOTCH, scale.notch_to_chip(gains.notch), strict=False)
-    return scale.gains_to_chip(gains).by_name | {parameter.name: value for parameter, value in biquad}
 
 
 def _identified(known: Known) -> Identification:

@@ -55,7 +55,7 @@ def test_bolder_gains_that_oscillate_give_way_to_those_from_the_chirp(monkeypatc
     """The record is of a rigid machine, and the one that is tuned has a coupling."""
     with connect_emulated("bldc") as session:
         record = session.record_step()
-    with connect_emulated(on_a_coupling(55, 0.6, 0.04)) as session:
+    with connect_emulated(on_a_coupling(45, 0.75, 0.04)) as session:
         known = identify(session.capture())
         tuning = tune(session, known.with_record(record))
         assert tuning.gains == design_pi(known).gains

@@ -40,7 +40,7 @@ def _ringing_gains(
         after = np.flatnonzero(table.wanted.velocity_rad_s)[-1] + 1
         speed_rad_s, position_rad = machine.play(table, factor)
         floor = LEAST_RINGING * np.abs([move.velocity_rad_s, move.travel_rad]).max(axis=1)
-        return np.maximum([rms(speed_rad_s[after:]), np.ptp(position_rad[after:])], floor)
+        return np.asarray(np.maximum([rms(speed_rad_s[after:]), np.ptp(position_rad[after:])], floor))
 
     quiet, physics = known.shaped(move), known.table(move, "physics")
     baseline, shaped = ringing(physics), known.table(quiet)

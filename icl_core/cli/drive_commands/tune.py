@@ -13,8 +13,9 @@ from icl_core.errors import InputError
 lazy from icl_core.drive.tmc9660.units import ChipScale
 lazy from icl_core.files.export.save import check_output, save_capture
 lazy from icl_core.files.options import ImportOptions
+lazy from icl_core.workflow.exporting.export import chip_numbers
 lazy from icl_core.workflow.predict import identify
-lazy from icl_core.workflow.tune import chip_numbers, design_pi, judge_gains, tune
+lazy from icl_core.workflow.tune import design_pi, judge_gains, tune
 
 
 @click.command()

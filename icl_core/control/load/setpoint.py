@@ -111,7 +111,7 @@ def with_speed(move: Profile, speed_rad_s: Array) -> Profile:
 
 def _cell_means(move: Profile, time_s: Array, step_s: float) -> Array:
     edges_s = np.append(time_s - step_s / 2, time_s[-1] + step_s / 2).clip(time_s[0], time_s[-1])
-    return np.diff(np.interp(edges_s, move.time_s, move.travel_rad)) / np.diff(edges_s)
+    return np.asarray(np.diff(np.interp(edges_s, move.time_s, move.travel_rad)) / np.diff(edges_s))
 
 
 def _may_move(wanted: Array, move: Profile, reach: int) -> NDArray[np.bool_]:
@@ -170,7 +170,7 @@ def _best(costs: list[_Signal], limits: list[tuple[_Signal, float]], strokes: ND
 
     def excess(signal: _Signal, limit: float, z: Array) -> Array:
         values = signal.at(z)
-        return values - values.clip(-limit, limit)
+        return np.asarray(values - values.clip(-limit, limit))
 
     def cost(z: Array, penalty: float) -> float:
         over = sum(np.square(excess(*limit, z)).sum() for limit in limits)

@@ -14,6 +14,7 @@ from icl_core.errors import InputError
 from icl_core.identification.machine import Coupling, Machine
 from icl_core.signals import Array, Profile
 from icl_core.signals.display import MILLISECONDS, Display
+from icl_core.signals.spectrum import Complex
 
 SHAPERS = {  # shortest first
     "zv": "ZV shaper",
@@ -41,7 +42,7 @@ class Shaper:
         if kind == "jerk":
             return cls(
                 kind,
-                np.arange(JERK_IMPULSES) * 2 * mode.half_cycle_s / JERK_IMPULSES,
+                np.linspace(0, 2 * mode.half_cycle_s, JERK_IMPULSES + 1)[:-1],
                 np.full(JERK_IMPULSES, 1 / JERK_IMPULSES),
             )
         # ZV is two impulses half a cycle apart, and each D applies it once more.
@@ -124,16 +125,20 @@ class Shaping:
         )
 
 
-def _poles(coupling: Coupling, doubt: float) -> Array:
+def _poles(coupling: Coupling, doubt: float) -> Complex:
     omega = math.tau * coupling.antiresonance_hz * (1 + doubt * np.linspace(-1, 1, 5))
-    return omega * complex(-coupling.damping, math.sqrt(1 - coupling.damping**2))
+    return np.asarray(omega * complex(-coupling.damping, math.sqrt(1 - coupling.damping**2)))
 
 
 def _ringing_rad(move: Profile, coupling: Coupling, doubt: float) -> float:
     """(s² + 2ζω s + ω²) twist = the motor's acceleration."""
     watched_s = RINGING_CYCLES / coupling.antiresonance_hz + SHORTEST_HOLD_S
     speed = np.pad(move.velocity_rad_s, (0, math.ceil(watched_s / move.period_s)), "edge")
-    time_s, changes, worst_rad = np.arange(len(speed)) * move.period_s, np.diff(speed, prepend=speed[0]), 0.0
+    time_s, changes, worst_rad = (
+        np.arange(len(speed), dtype=np.float64) * move.period_s,
+        np.diff(speed, prepend=speed[0]),
+        0.0,
+    )
     for pole in _poles(coupling, doubt).tolist():
         turn = np.exp(pole * move.period_s)
         twist_rad = lfilter([(turn - 1) / (pole * move.period_s)], [1, -turn], changes).imag / pole.imag

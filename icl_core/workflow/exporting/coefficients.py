@@ -13,9 +13,15 @@ from icl_core.files.export.save import check_output
 from icl_core.files.reading import PathLike
 from icl_core.signals import PiGains, Profile
 from icl_core.storage import replacing
-from icl_core.workflow.exporting.export import direction_doubts, flip_notices, found_gains, lead_notices, recorded_scale
+from icl_core.workflow.exporting.export import (
+    chip_numbers,
+    direction_doubts,
+    flip_notices,
+    found_gains,
+    lead_notices,
+    recorded_scale,
+)
 from icl_core.workflow.known import Identification
-from icl_core.workflow.tune import chip_numbers
 from icl_core.workflow.warnings import doubts
 
 COEFFICIENT_FORMATS = {".json": "Coefficients as JSON", ".h": "Coefficients as a C header"}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from icl_core.drive.tmc9660.parameters import NOTCH
 from icl_core.drive.tmc9660.units import MAX_OFFSET_A, ChipScale, limits_from_notes
 from icl_core.errors import InputError
 from icl_core.files.export.firmware import save_header, save_script
@@ -141,6 +142,14 @@ def stated_limits(identification: Identification | None) -> Limits | None:
 
 def recorded_scale(identification: Identification | None) -> ChipScale | None:
     return ChipScale.from_notes(_recorded(identification))
+
+
+def chip_numbers(gains: PiGains, scale: ChipScale | None) -> dict[str, int] | None:
+    """The gains under the chip's parameter names, where its scaling is known."""
+    if scale is None:
+        return None
+    biquad = zip(NOTCH, scale.notch_to_chip(gains.notch), strict=False)
+    return scale.gains_to_chip(gains).by_name | {parameter.name: value for parameter, value in biquad}
 
 
 def link_rate_hz(identification: Identification) -> float:
