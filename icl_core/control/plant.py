@@ -23,6 +23,7 @@ LOAD_SHARES = (0.3, 0.45, 0.6, 0.75, 0.85)
 LIGHT_DAMPING = 0.04
 UNSEEN_SWELL = 0.04  # a coupling can hide if it raises the apparent inertia at the capture's top by less than this
 UNSEEN_RATIOS = (1.0, 1.2, 1.45, 1.75, 2.1)  # of the lowest antiresonance that can hide
+SURE_BELOW = 1.5  # times the capture's top; a resonance found above it may stand for a stiffer, heavier load
 SHARE_DOUBT = (0.06, 0.25)  # for an antiresonance well inside the capture's band, and for one far above it
 FREQUENCY_DOUBT = (0.9, 1.0, 1.1)
 
@@ -63,7 +64,7 @@ class LoopModel:
             raise CaptureError("The capture shows no inertia. Check the current's sign, or record a faster chirp.")
         best, top_hz = _linear(machine), max(Spectra(each).top_hz for each in captures)
         others = [*_near(best, top_hz)] if machine.coupled else []
-        if not machine.resonant:
+        if not machine.resonant or best.antiresonance_hz > SURE_BELOW * top_hz:
             others += _unseen(best, top_hz)
         if (runner_up := found.machine(found.runner_up)).inertia_a_s2_rad > 0:
             others.append(_linear(runner_up))

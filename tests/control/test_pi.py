@@ -30,6 +30,12 @@ def test_the_stated_gain_margin_is_the_real_one(plain_rig, chirp_of, coupling):
     assert ringing(rig, design.gains, 0.7 * margin) < 0.01 < 0.1 < ringing(rig, design.gains, 2.0 * margin)
 
 
+@pytest.mark.parametrize("antiresonance_hz", [17.0, 22.0, 30.0])
+def test_a_resonance_above_the_chirp_leaves_the_gains_stable(plain_rig, chirp_of, antiresonance_hz):
+    rig = replace(plain_rig, plant=coupled(plain_rig.plant, 0.75, antiresonance_hz, 0.04))
+    assert ringing(rig, design_pi(chirp_of(rig)).gains) < 0.01
+
+
 def test_a_slow_current_loop_lowers_the_gains(chirp):
     slow = design_pi(replace(chirp, current_lag_s=0.02))
     assert slow.gains.kp_a_s_rad < 0.6 * design_pi(chirp).gains.kp_a_s_rad

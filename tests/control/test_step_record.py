@@ -52,11 +52,11 @@ def test_a_rigid_machine_no_longer_pays_for_resonances_that_it_lacks(rig):
 
 
 def test_bolder_gains_that_oscillate_give_way_to_those_from_the_chirp(monkeypatch):
-    """The record is of a rigid machine, and the one that is tuned has a coupling."""
+    """The machine has gained a coupling since it was captured."""
     with connect_emulated("bldc") as session:
-        record = session.record_step()
+        known, record = identify(session.capture()), session.record_step()
     with connect_emulated(on_a_coupling(45, 0.75, 0.04)) as session:
-        known = identify(session.capture())
+        session.check()
         tuning = tune(session, known.with_record(record))
         assert tuning.gains == design_pi(known).gains
         assert "made the loop oscillate" in tuning.sentence

@@ -13,7 +13,8 @@ from icl_core.drive.tmc9660.setup import DriveInfo, Setup
 from icl_core.drive.tmc9660.units import ChipScale, Notes, limits_as_notes
 from icl_core.errors import InputError
 from icl_core.signals import Capture, Limits, PiGains
-lazy from icl_core.workflow.known import Identification
+lazy from icl_core.identification.physics import fit_physics
+lazy from icl_core.identification.preparation import prepare
 
 
 def drive_notes(info: DriveInfo, found: Setup, rig: str | None) -> Notes:
@@ -66,7 +67,7 @@ def recorded_loop(
 
 
 def _fitted_machine(captures: Sequence[Capture]) -> tuple[Machine, float]:
-    fit, notes = Identification(captures).physics, captures[0].notes
+    fit, notes = fit_physics(prepare(captures)), captures[0].notes
     holding_a = fit.offset_a if notes.get("load_can_fall") else 0.0
     scale = ChipScale.from_notes(notes)
     return Machine(
