@@ -56,5 +56,6 @@ def test_a_new_model_is_shown_on_its_own_capture(offline, tmp_path):
     save_capture(tmp_path / "later.csv", offline.bench.document.prompt[0])
     offline.go("capture")
     offline.open_file(tmp_path / "later.csv")
+    offline.press("Import")
     offline.go("machine")
     assert offline.page.verdict.text.startswith("On later:")
