@@ -16,7 +16,7 @@ from icl_core.errors import IclError, InputError
 from icl_core.jobs import Job, Progress
 from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains, Profile
 from icl_core.signals.display import Display
-from icl_core.signals.moves import ALL_MOVES, Move, preset
+from icl_core.signals.moves import ALL_MOVES, Move, PointToPoint, preset
 from icl_core.signals.profile import Track
 lazy from icl_core.control.load.motion import LoadMotion
 lazy from icl_core.control.load.shaper import Shaping
@@ -28,6 +28,7 @@ lazy from icl_core.workflow.known import Identification
 lazy from icl_core.workflow.load import load_notices, predict_load
 lazy from icl_core.workflow.preconditions import limits_exceeded
 lazy from icl_core.workflow.predict import identify
+lazy from icl_core.workflow.ripple import RippleReport, ripple_report
 lazy from icl_core.workflow.saved_models import open_model
 lazy from icl_core.workflow.session import Session
 lazy from icl_core.workflow.simulated import identified_rig, pi_current, stand_in_limits
@@ -41,6 +42,7 @@ PREDICTED_METHODS = ("physics", "icl")
 type Known = Identification
 type Shaped = Shaping
 type Load = LoadMotion
+type Ripple = RippleReport
 type Gaps = Sequence[Uncovered]
 
 
@@ -52,6 +54,7 @@ class Analysis:
     first_moves: dict[str, Move]  # one of each kind, inside the limits and what the captures covered
     top_speed_rad_s: float
     model_notices: list[str]  # why the model in use may not be for this machine
+    ripple: Ripple | None
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,9 @@ def analyse(captures: Sequence[Capture], model: Path | None, limits: Limits | No
     limits = limits or stand_in_limits(captures)
     bounds = covered(captures, limits)
     moves = {kind: preset(kind, *bounds) for kind in ALL_MOVES} | {"points": covered_points(captures, limits)}
-    return Analysis(identification, moves, limits.max_speed_rad_s, notices)
+    if limits.travel_rad and isinstance(move := moves[PointToPoint.kind], PointToPoint):  # the axis has an origin
+        moves[move.kind] = replace(move, start_rad=0.0)
+    return Analysis(identification, moves, limits.max_speed_rad_s, notices, ripple_report(identification))
 
 
 def predict(known: Identification, request: Request, session: Session | None) -> Prediction:
@@ -130,7 +135,9 @@ def predict(known: Identification, request: Request, session: Session | None) ->
             cautions += filter(None, (preview.clipping, session.relocation(preview)))
     except IclError as error:
         misfit, cautions = str(error), []
-    cautions += position_notices(known.learned, profile) + load_notices(known, tables["icl"], request.display)
+    cautions += position_notices(known.learned, profile, session is not None) + load_notices(
+        known, tables["icl"], request.display
+    )
     return Prediction(profile, shaping, tables, loads, gains, pi_alone, known.uncovered(profile), misfit, cautions)
 
 

@@ -17,7 +17,13 @@ from icl_core.signals.moves import POSITIONING_MOVES, Move
 from icl_core.signals.profile import Track
 
 EMULATED = "emulated:"  # a device is this and a rig's name, or else a port
-RIGS = {"bldc": "BLDC with a flywheel", "stepper": "Stepper with a flywheel", "slide": "Belt-driven slide"}
+RIGS = {
+    "bldc": "BLDC with a flywheel",
+    "stepper": "Stepper with a flywheel",
+    "slide": "Belt-driven slide",
+    "arm": "Gravity arm with a brake",
+    "screw": "Lead-screw stage",
+}
 FILE_MOVE = "file"
 BEST_SHAPER = "best"
 STEP_RECORD = "steps"

@@ -13,6 +13,7 @@ FAMILIES = {"rpm": ("turns", "rpm/s"), "rad/s": ("rad", "rad/s²"), "mm/s": ("mm
 JERKS = {"rpm/s": "rpm/s²", "rad/s²": "rad/s³", "mm/s²": "mm/s³"}
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[+-]\d+)?"
 _OPTIONS = {  # what the core's messages say to users of the command line, and what to say in its place
+    r"Give it a position_rad column": "Use a point-to-point move with a start, or a list of targets",
     r"with --flip-current": "again with “Reverse the current's sign” ticked",
     r" \(--[^)]*\)": "",
     r"--current-unit |--(?=rate)": "",

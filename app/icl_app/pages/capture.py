@@ -8,6 +8,7 @@ from icl_app.analyst import Derived
 from icl_app.dialogs.files import ask_save
 from icl_app.pages.base import Page
 from icl_app.pages.importing import import_file
+from icl_app.plots.ripple import RippleView
 from icl_app.plots.row import Limit, Trace
 from icl_app.plots.tracking import TrackingPlot
 from icl_app.units import AMPERES, HERTZ, PERCENT, SECONDS, Units
@@ -16,6 +17,7 @@ from icl_app.widgets.check_list import CheckList
 from icl_app.widgets.footer import Action
 from icl_app.widgets.number import NumberField
 from icl_app.widgets.sidebar import StepState
+from icl_app.widgets.views import Views
 from icl_app.workbench import Workbench
 from icl_core.drive.tmc9660.setup import describe_gains
 from icl_core.errors import InputError
@@ -25,6 +27,8 @@ from icl_core.signals import Capture, Profile
 from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
 from icl_core.signals.display import Unit
 from icl_core.signals.methods import colour
+from icl_core.workflow.ripple import RippleReport
+from icl_core.workflow.session import RIPPLE
 
 CHIRPS = {ChirpOptions(): "Standard sweep", PAPER_CHIRP: "The paper's sweep (17 min)"}
 CAPTURE_FORMATS = {".csv": "CSV", ".mat": "MATLAB", ".npz": "NumPy", ".json": "JSON"}
@@ -32,6 +36,10 @@ NO_CAPTURE = "Nothing is captured yet.\nConnect a drive and capture a chirp, or 
 TOGETHER = "The model reads the ticked captures together. They must be of one machine."
 GRADE_TONES: dict[str, Tone] = {"good": "good", "fair": "warning", "poor": "error"}
 INK = colour("icl")
+
+
+def is_ripple_sweep(capture: Capture) -> bool:
+    return capture.notes.get("sweep") == RIPPLE
 
 
 def _facts(capture: Capture, units: Units) -> list[tuple[str, str]]:
@@ -65,6 +73,10 @@ class CapturePage(Page):
         self.band = label(role="small", wrap=True)
         self._chirp_card = card("Chirp", form, self.band)
 
+        self.ripple_button = button("Sweep slowly", self.capture_ripple)
+        self.ripple_note = label(role="small", wrap=True)
+        self._ripple_card = card("Ripple", self.ripple_note, corner=[self.ripple_button])
+
         self.captures = CheckList("Captures", most_rows=4)
         self.save_button = button("Save…", self.save, "quiet", tip="Save the selected capture as a file.")
         self.remove_button = button("Remove", self.remove, "quiet", tip="Remove the selected capture from the project.")
@@ -77,12 +89,17 @@ class CapturePage(Page):
 
         self.grade = Banner(folded=True)
         self.signals = TrackingPlot(NO_CAPTURE, error=False)
-        body = column(self.grade, self.signals, gap=8)
-        body.setStretchFactor(self.signals, 1)
-        self.arrange([self._chirp_card, captures, None], body)
+        self.ripple, self.tabs = RippleView(), Views()
+        self.tabs.add(self.signals, "Signals", "The target, the velocity and the torque current i_q.")
+        self.tabs.add(self.ripple, "Ripple map", "The effort that repeats with the position, such as cogging.")
+        body = column(self.grade, self.tabs, gap=8)
+        body.setStretchFactor(self.tabs, 1)
+        self.arrange([self._chirp_card, self._ripple_card, captures, None], body, self.tabs)
 
         self._grade: Derived[Grade] = bench.analyst.derived()
         self._plan: Derived[Profile] = bench.analyst.derived()
+        self._slow_plan: Derived[Profile] = bench.analyst.derived()
+        self._live_s = 0.0
         self._previewing = False
         self._offered_chirp = self.document.view.chirp
         self.chirp.activated.connect(lambda: self._set_chirp(self.chirp.value))
@@ -90,6 +107,7 @@ class CapturePage(Page):
             field.edited.connect(self._chirp_edited)
         self.captures.ticked.connect(self._use_ticked)
         self.captures.selected.connect(self._show_selected)
+        self.tabs.currentChanged.connect(bench.refresh)
 
     @property
     def shown(self) -> Capture | None:
@@ -142,11 +160,12 @@ class CapturePage(Page):
         say(self.note, TOGETHER if len(names) > 1 else "" if names else "None yet.")
         self.facts.show_rows(_facts(self.shown, self.bench.units) if self.shown else [])
         self._plan_chirp()
+        self._show_ripple()
         waiting = self.bench.why_not_move() or self._plan.problem or "Designing the chirp…"
         self.signals.placeholder.setText(self.bench.units.restate(waiting) if self.bench.session else NO_CAPTURE)
         if self.working and self.live.runs:
             self.draw_live()
-        elif self._plan.latest and (self._previewing or self.working or not self.shown):
+        elif self._plan.latest and (self._previewing or not self.shown):
             self._show_plan(self._plan.latest)
         else:
             self._show_capture(self.shown)
@@ -154,9 +173,7 @@ class CapturePage(Page):
     def draw_live(self) -> None:
         self.grade.clear()
         runs = {self.session.source.capitalize(): (INK, self.live.runs[self.live.latest])}
-        self.signals.show_runs(
-            runs, replace(self.bench.units, effort=AMPERES), live_s=self.document.view.chirp.duration_s
-        )
+        self.signals.show_runs(runs, replace(self.bench.units, effort=AMPERES), live_s=self._live_s)
 
     def reset(self) -> None:
         super().reset()
@@ -177,6 +194,27 @@ class CapturePage(Page):
             f"This link carries {cap_hz:.3g} Hz at most, so the sweep ends there." if cap_hz < chirp.end_hz else "",
         )
 
+    @property
+    def _ripple_report(self) -> RippleReport | None:
+        analysis = self.bench.analysis.value
+        return analysis.ripple if analysis else None
+
+    def _show_ripple(self) -> None:
+        bench, session, report = self.bench, self.bench.session, self._ripple_report
+        self._ripple_card.setVisible(bool(session and self.document.prompt))
+        if session is None or (why_not := bench.why_not_play()):
+            self._slow_plan.forget()
+            allow(self.ripple_button, "Connect a drive first." if session is None else why_not)
+        else:
+            self._slow_plan.want((session, session.report, session.limits), session.design_ripple_sweep)
+            allow(self.ripple_button, None if self._slow_plan.value else self._slow_plan.problem or "Planning…")
+        plan = self._slow_plan.value
+        motion = f" The motor will creep both ways for {plan.duration_s:.0f} s." if plan else ""
+        say(self.ripple_note, f"For smooth slow moves, map cogging and other ripple.{motion}")
+        self.tabs.offer(self.signals, self.ripple if report and not (self.working or self._previewing) else None)
+        if report:
+            self.ripple.show_report(report, bench.units)
+
     def _show_plan(self, plan: Profile) -> None:
         units = self.bench.units
         self.grade.clear()
@@ -190,20 +228,35 @@ class CapturePage(Page):
         self.signals.draw(traces, lines + [Limit("current", end) for end in limits.travel_rad or ()])
 
     def _show_capture(self, capture: Capture | None) -> None:
-        if capture is None:
+        if capture is None or is_ripple_sweep(capture):
             self._grade.forget()
         else:
             self._grade.want(capture, partial(grade, capture))
         graded, source = self._grade.value, capture.source.capitalize() if capture else ""
         units = replace(self.bench.units, effort=Unit(capture.effort_unit if capture else "A"))
         self.signals.show_runs({source: (INK, capture)} if capture else {}, units)
-        if graded is None:
+        if capture and (is_ripple_sweep(capture) or self.tabs.currentWidget() is self.ripple):
+            self._tell_ripple(capture)
+        elif graded is None:
             self.grade.tell("Grading…" if capture else "")
         elif self.document.prompt_is_foreign and self.captures.current in self.document.view.prompt:
             self.grade.tell("This capture is from another drive or set-up than the one now connected.", "warning")
         else:
             text = "\n".join([graded.summary, *(f"•  {warning}" for warning in graded.warnings)])
             self.grade.tell(self.bench.units.restate(text), GRADE_TONES[graded.level])
+
+    def _tell_ripple(self, capture: Capture) -> None:
+        if report := self._ripple_report:
+            remedy = ("Show the map", lambda: self.tabs.setCurrentWidget(self.ripple))
+            self.grade.tell(
+                self.bench.units.restate(report.sentence),
+                "info",
+                None if self.tabs.currentWidget() is self.ripple else remedy,
+            )
+        elif capture not in self.document.prompt:
+            self.grade.tell("To use this sweep, tick it together with a chirp.")
+        else:
+            self.grade.tell(self.bench.why_no_analysis() or "The sweep shows no ripple that the model could use.")
 
     def _chirp_edited(self) -> None:
         try:
@@ -227,12 +280,26 @@ class CapturePage(Page):
 
     def capture(self) -> None:
         session, chirp = self.session, self.document.view.chirp
+        self._live_s = chirp.duration_s
         self.start(
             "Starting",
             lambda job: session.capture(chirp, job=job),
             partial(self._add, "Chirp", made_here=True),
             moves=True,
         )
+
+    def capture_ripple(self) -> None:
+        """It joins the chirp, in place of any earlier sweep."""
+        session, document = self.session, self.document
+        chirps = [name for name in document.view.prompt if not is_ripple_sweep(document.project.captures[name])]
+        self._live_s = self._slow_plan.value.duration_s if self._slow_plan.value else 1.0
+
+        def add(sweep: Capture) -> None:
+            document.view.prompt = [*chirps, document.add_capture("Slow sweep", sweep, made_here=True)]
+            self._previewing = False
+            self.bench.edited(keep=True)
+
+        self.start("Starting", lambda job: session.capture_ripple(job=job), add, moves=True)
 
     def _add(self, name: str, capture: Capture, *, made_here: bool) -> None:
         self._previewing = False

@@ -19,7 +19,7 @@ from icl_app.plots.plot import Plot
 from icl_app.plots.row import Trace
 from icl_app.plots.tracking import current_axis, show_friction
 from icl_app.units import HERTZ
-from icl_app.widgets.basics import Banner, Choice, Facts, Form, card, column, label, say
+from icl_app.widgets.basics import Banner, Choice, Facts, Form, card, column, label, listed, say
 from icl_app.widgets.drive_settings import DRIVE_NAMES, SettingsText
 from icl_app.widgets.footer import Action
 from icl_app.widgets.number import NumberField
@@ -40,6 +40,7 @@ from icl_core.workflow.exporting.shipment import Shipment, own_rate_hz, plausibl
 from icl_core.workflow.known import Identification
 from icl_core.workflow.preconditions import limits_exceeded
 from icl_core.workflow.verify import Verification, verify, verify_filter
+from icl_core.workflow.warnings import position_notices
 
 COEFFICIENTS, OTHER_DRIVE = "coefficients", "other-drive"
 VERIFY, VERIFY_FILTER = "verify", "verify-filter"
@@ -248,10 +249,10 @@ class ExportPage(PlayingPage):
             self._shipment.forget()
         problem = self._shipment.problem or self._refusal() or self._exceeded()
         advice = analysis and method == "icl" and analysis.identification.validation.recommended != "icl"
-        self.warnings.tell(
-            problem or (analysis.identification.validation.sentence if analysis and advice else ""),
-            "error" if problem else "info",
-        )
+        remarks = [analysis.identification.validation.sentence] if analysis and advice else []
+        if analysis and prediction and method == "icl":  # a file cannot ask where the axis is
+            remarks += position_notices(analysis.identification.learned, prediction.profile)
+        self.warnings.tell(problem or bench.units.restate(listed(remarks)), "error" if problem else "info")
         self.preview.placeholder.setText(bench.why_no_prediction() or "")
         if (shipment := self._shipment.latest) is None:
             self.preview.draw([])

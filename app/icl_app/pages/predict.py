@@ -72,6 +72,8 @@ class PredictPage(Page):
         form = Form()
         form.add("Track", self.track, TRACK_TIP)
         form.add("Shaping", self.shaper, SHAPING_TIP)
+        self.ripple_note = label(role="small", wrap=True)
+        self._ripple_card = card("Ripple", self.ripple_note)
         self._load_card = card("Sprung load", form, self.load_note, corner=[self.impulses_button])
 
         self.recommendation, self.warnings = Banner(folded=True), Banner(folded=True)
@@ -81,7 +83,7 @@ class PredictPage(Page):
         self.tabs.add(self.load_plot, "Load", "How the load will follow, simulated on the identified machine.")
         body = column(self.recommendation, self.tabs, self.warnings, gap=8)
         body.setStretchFactor(self.tabs, 1)
-        self._controls = column(self._move_card, self._load_card, None)
+        self._controls = column(self._move_card, self._load_card, self._ripple_card, None)
         self.arrange([self._controls], body, self.tabs)
 
         self._drawn: object = None
@@ -128,7 +130,7 @@ class PredictPage(Page):
         tall = self.editor.has_table
         self._move_layout.setStretchFactor(self.editor, int(tall))
         self._controls.setStretch(0, int(tall))
-        self._controls.setStretch(2, int(not tall))
+        self._controls.setStretch(3, int(not tall))
         say(self.file_name, view.move_file if from_file and move else "")
         self.file_button.setVisible(from_file)
         self.reset_button.setVisible(not from_file and move is not None)
@@ -140,6 +142,8 @@ class PredictPage(Page):
             self.recommendation.clear()
         self.plot.placeholder.setText("" if problem else bench.why_no_prediction() or "")
         self._show_load(prediction)
+        self._ripple_card.setVisible(bool(analysis and analysis.ripple))
+        self.ripple_note.setText(bench.units.restate(analysis.ripple.sentence) if analysis and analysis.ripple else "")
         drawn = (prediction, bench.units, limits, theme.current(), self.tabs.currentWidget())
         if prediction is None:
             self.plot.draw([])
