@@ -5,20 +5,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from icl_core.signals.display import LINEAR, Display, Unit
+from icl_core.signals.mechanical import restated
 from icl_core.signals.moves import POSITIONING_MOVES, Move, Points, Targets, parameters
 from icl_core.signals.units import RPM, Axis, factor
 
 # speed: (distance, acceleration)
 FAMILIES = {"rpm": ("turns", "rpm/s"), "rad/s": ("rad", "rad/s²"), "mm/s": ("mm", "mm/s²")}
 JERKS = {"rpm/s": "rpm/s²", "rad/s²": "rad/s³", "mm/s²": "mm/s³"}
-_NUMBER = r"-?\d+(?:\.\d+)?(?:e[+-]\d+)?"
 _OPTIONS = {  # what the core's messages say to users of the command line, and what to say in its place
     r"Give it a position_rad column": "Use a point-to-point move with a start, or a list of targets",
     r"with --flip-current": "again with “Reverse the current's sign” ticked",
     r" \(--[^)]*\)": "",
     r"--current-unit |--(?=rate)": "",
 }
-_AMOUNTS = re.compile(rf"(?<![\w.,])((?:{_NUMBER} (?:to|and|against) )?{_NUMBER}) (rad/s²|rad/s|rpm)")
 
 
 SECONDS, HERTZ = Unit("s"), Unit("Hz")
@@ -73,19 +72,11 @@ class Units:
         return replace(move, **sizes)
 
     def restate(self, sentence: str) -> str:
-        """A sentence from the core, with its speeds and accelerations in these units, and no command-line hint."""
-
-        def convert(found: re.Match[str]) -> str:
-            unit = self.acceleration if found[2] == "rad/s²" else self.speed
-            if unit.name == found[2]:
-                return found[0]
-            size, digits = (RPM, 4) if found[2] == "rpm" else (1.0, 3)
-
-            def converted(number: re.Match[str]) -> str:
-                return unit.number(float(f"{size * float(number[0]) / unit.si:.{digits}g}") * unit.si)
-
-            return re.sub(_NUMBER, converted, found[1]) + unit.suffix
+        """A sentence from the core, with its positions, speeds and accelerations in these units, and no command-line hint."""
 
         for option, words in _OPTIONS.items():
             sentence = re.sub(option, words, sentence)
-        return _AMOUNTS.sub(convert, sentence)
+        shown = {"rad": self.position, "rad/s": self.speed, "rad/s²": self.acceleration}
+        sentence = restated(sentence, {si: (1 / unit.si, unit.suffix) for si, unit in shown.items() if unit.name != si})
+        from_rpm = {} if self.speed.name == "rpm" else {"rpm": (RPM / self.speed.si, self.speed.suffix)}
+        return restated(sentence, from_rpm, digits=4)

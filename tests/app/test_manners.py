@@ -142,7 +142,7 @@ def test_a_typed_number_is_taken_as_meant_or_not_at_all(qtbot, typed, si):
 def test_sentences_are_restated_in_the_users_units():
     sentence = "From -3.14 to 6.28 rad/s at 62.8 rad/s², limit 600 rpm, with kp 0.5 A·s/rad."
     assert Units.of("mm/s", 0.04).restate(sentence) == (
-        "From -20.0 to 40.0 mm/s at 400 mm/s², limit 400 mm/s, with kp 0.5 A·s/rad."
+        "From -20 to 40 mm/s at 400 mm/s², limit 400 mm/s, with kp 0.5 A·s/rad."
     )
 
 

@@ -172,7 +172,7 @@ class ImportDialog(QDialog):
         on(self.current_column.activated, lambda: {"current_column": self.current_column.value, "current_unit": None})
         for name, box in self._unit_boxes().items():
             box.setLineEdit(text := QLineEdit(placeholderText="Choose…"))
-            box.setCompleter(None)  # it would turn N into N·m
+            box.setCompleter(None)  # type: ignore[arg-type]  # it would turn N into N·m
             box.setInsertPolicy(box.InsertPolicy.NoInsert)
             typed = partial(lambda name, box: {name: box.currentText().strip() or None}, name, box)
             on(box.activated, typed)

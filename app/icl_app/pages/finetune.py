@@ -121,7 +121,7 @@ class FinetunePage(PlayingPage):
         collect = Action("Collect examples", self.collect, self.bench.why_not_play() or unnamed, hint)
         too_few = None if len(self.chosen) >= FEWEST_EXAMPLES else f"Tick at least {FEWEST_EXAMPLES} examples."
         hint = "The examples are held out in turn, and the result is adopted only if it does better on them."
-        unready = self.bench.session and self.bench.why_not_play()
+        unready = self.bench.why_not_play() if self.bench.session else None
         if self.bench.session:
             hint = "If it does better on held-out examples, the motor then plays new moves to compare both models."
         finetune = Action(

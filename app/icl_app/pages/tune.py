@@ -91,7 +91,11 @@ class TunePage(PlayingPage):
         self._gains_card = card("Gains", gains, self.tuned, self.facts, corner=[self.reset_button])
 
         self.verdict, self.tabs = Banner(folded=True), Views()
-        self.loops = {"Open loop": BodePlot(closed=False), "Closed loop": BodePlot(closed=True), "Step": StepPlot()}
+        self.loops: dict[str, BodePlot | StepPlot] = {
+            "Open loop": BodePlot(closed=False),
+            "Closed loop": BodePlot(closed=True),
+            "Step": StepPlot(),
+        }
         for name, view in {**self.loops, "Runs": self.plot}.items():
             self.tabs.add(view, name)
         body = column(self.verdict, self.tabs, gap=8)

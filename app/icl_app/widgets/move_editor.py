@@ -79,8 +79,8 @@ class ShapeForm(QWidget):
             elif name in shown:
                 field.set_unit(units.for_move(move).of_quantity(self._parameters[name].quantity))
                 field.si = getattr(move, name) or 0.0
-        for field in (self.timing, self.anywhere):
-            self._form.setRowVisible(field, isinstance(move, PointToPoint))
+        for choice in (self.timing, self.anywhere):
+            self._form.setRowVisible(choice, isinstance(move, PointToPoint))
         self.timing.choose("duration" if "duration_s" in shown else "limits")
         self.anywhere.setChecked("start_rad" not in shown)
         self._form.setRowVisible(self.slider, "speed_rad_s" in shown)
