@@ -72,7 +72,7 @@ class Units:
         return replace(move, **sizes)
 
     def restate(self, sentence: str) -> str:
-        """A sentence from the core, with its positions, speeds and accelerations in these units, and no command-line hint."""
+        """A sentence from the core, with its motion in these units and no command-line hint."""
 
         for option, words in _OPTIONS.items():
             sentence = re.sub(option, words, sentence)
