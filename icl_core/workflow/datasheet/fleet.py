@@ -2,13 +2,13 @@
 
 import multiprocessing
 import os
-import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 
 from icl_core.errors import InputError
 from icl_core.identification.search import Found, search
+from icl_core.spawn import follow_parent
 from icl_core.workflow.datasheet.sheet import Datasheet
 from icl_core.workflow.known import Identification
 lazy from icl_core.model.motor.evidence import Reading
@@ -34,14 +34,12 @@ def datasheets[T](units: Sequence[T], read: Callable[[T], Identification]) -> It
             known.reading = Reading(fit.result())
         return Datasheet(known)
 
-    # No process starts before the first fit is submitted. Ctrl-C is this process's to handle.
-    ignoring_ctrl_c = signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    pool = ProcessPoolExecutor(max(helpers, 1), multiprocessing.get_context("spawn"), *ignoring_ctrl_c)
+    pool = ProcessPoolExecutor(helpers, multiprocessing.get_context("spawn"), follow_parent) if helpers else None
     try:
         for unit in units:
             try:
                 known = read(unit)
-                waiting.append((known, pool.submit(search, known.prompt, known.physics.delay_s) if helpers else None))
+                waiting.append((known, pool.submit(search, known.prompt, known.physics.delay_s) if pool else None))
             except InputError as error:
                 waiting.append(error)
             while waiting and (not helpers or (steps_ahead() > STEPS_AHEAD and len(waiting) > helpers)):
@@ -49,4 +47,5 @@ def datasheets[T](units: Sequence[T], read: Callable[[T], Identification]) -> It
         while waiting:
             yield finish()
     finally:
-        pool.shutdown(cancel_futures=True)
+        if pool:
+            pool.shutdown(cancel_futures=True)
