@@ -10,7 +10,7 @@ from typing import Any
 from PySide6.QtCore import QObject, Signal
 
 from icl_app import warmup
-from icl_app.document import BEST_SHAPER
+from icl_app.document import BEST_SHAPER, is_ripple_sweep
 from icl_app.workers import Task, Worker
 from icl_core.errors import IclError, InputError
 from icl_core.jobs import Job, Progress
@@ -36,6 +36,7 @@ lazy from icl_core.workflow.tune import judge_gains
 lazy from icl_core.workflow.warnings import position_notices
 
 PREVIEW_RATE_HZ = 500.0
+SLOW_SHARE = 0.1  # of the capture's peak speed
 PREDICTED_METHODS = ("physics", "icl")
 
 # A dataclass evaluates its annotations, which would load the lazy imports before the window opens. Aliases wait.
@@ -83,6 +84,7 @@ class Prediction:
     uncovered: Gaps
     misfit: str  # why the connected drive would refuse the move
     cautions: list[str]  # the limits that it exceeds, or how that drive would cut it back or move the axis for it
+    may_cog: bool  # the move is slow, and no sweep has looked for ripple
 
     @property
     def harms_load(self) -> bool:
@@ -138,7 +140,11 @@ def predict(known: Identification, request: Request, session: Session | None) ->
     cautions += position_notices(known.learned, profile, session is not None) + load_notices(
         known, tables["icl"], request.display
     )
-    return Prediction(profile, shaping, tables, loads, gains, pi_alone, known.uncovered(profile), misfit, cautions)
+    is_slow = 0 < abs(profile.velocity_rad_s).max() < SLOW_SHARE * known.coverage.speed_rad_s
+    may_cog = bool(is_slow and not any(map(is_ripple_sweep, known.captures)))
+    return Prediction(
+        profile, shaping, tables, loads, gains, pi_alone, known.uncovered(profile), misfit, cautions, may_cog
+    )
 
 
 @lru_cache(maxsize=1)

@@ -203,6 +203,10 @@ class Document:
                 return repr(project.limits)
 
 
+def is_ripple_sweep(capture: Capture) -> bool:
+    return capture.notes.get("sweep") == "ripple"
+
+
 def rig_of(device: str) -> str | None:
     return device.removeprefix(EMULATED) if device.startswith(EMULATED) else None
 

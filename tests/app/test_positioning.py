@@ -86,3 +86,20 @@ def test_a_positioning_job_tracks_the_load_and_its_project_keeps_the_choices(use
     assert (user.page.track.value, user.page.shaper.value) == ("load", "zvd")
     user.go("compare")
     assert scores(user.page, "Load") == before[1]
+
+
+def test_a_slow_stepper_is_told_of_cogging_and_runs_smoothly_with_its_map(user):
+    user.capture("stepper")
+    user.choose("Kind of move", "ramp")
+    user.enter("Speed", 10)
+    assert "cogging" in user.page.ripple_note.text()
+    user.press("Go to Capture", "Sweep slowly", "Show the map")
+    assert user.bench.document.view.prompt == ["Chirp", "Slow sweep"]
+    assert "detents" in user.page.grade.text
+    assert "faded out at" in user.page.grade.text
+    assert user.page.ripple.orders.rows[0][0] == "200 a turn"
+    user.go("compare")
+    user.find(QSpinBox, "Repeats").setValue(1)
+    user.press("PI as found", "Run comparison")
+    physics, model = (float(row["RMS error (rpm)"]) for row in scores(user.page, "Motor").values())
+    assert model < physics / 2.5

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from icl_app.analyst import Derived
 from icl_app.dialogs.files import ask_save
+from icl_app.document import is_ripple_sweep
 from icl_app.pages.base import Page
 from icl_app.pages.importing import import_file
 from icl_app.plots.ripple import RippleView
@@ -28,7 +29,6 @@ from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
 from icl_core.signals.display import Unit
 from icl_core.signals.methods import colour
 from icl_core.workflow.ripple import RippleReport
-from icl_core.workflow.session import RIPPLE
 
 CHIRPS = {ChirpOptions(): "Standard sweep", PAPER_CHIRP: "The paper's sweep (17 min)"}
 CAPTURE_FORMATS = {".csv": "CSV", ".mat": "MATLAB", ".npz": "NumPy", ".json": "JSON"}
@@ -36,10 +36,6 @@ NO_CAPTURE = "Nothing is captured yet.\nConnect a drive and capture a chirp, or 
 TOGETHER = "The model reads the ticked captures together. They must be of one machine."
 GRADE_TONES: dict[str, Tone] = {"good": "good", "fair": "warning", "poor": "error"}
 INK = colour("icl")
-
-
-def is_ripple_sweep(capture: Capture) -> bool:
-    return capture.notes.get("sweep") == RIPPLE
 
 
 def _facts(capture: Capture, units: Units) -> list[tuple[str, str]]:
@@ -129,7 +125,7 @@ class CapturePage(Page):
         hint = f"The motor will sweep for {self.document.view.chirp.duration_s:g} s, inside the limits."
         have = bool(self.document.prompt)
         capture = Action("Capture again" if have else "Capture", self.capture, why_not, hint)
-        onward = self.go_to("predict", "Next: Predict", hint="The model needs nothing more than this.")
+        onward = self.go_to("predict", "Next: Predict", hint="For most moves, the model needs nothing more than this.")
         if not have:
             return (
                 [capture]

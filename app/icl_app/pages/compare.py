@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QSpinBox
 from icl_app import theme
 from icl_app.analyst import Derived
 from icl_app.document import BEST_SHAPER
-from icl_app.pages.playing import PlayingPage, entries
+from icl_app.pages.playing import MAY_COG, PlayingPage, entries
 from icl_app.plots.outcomes import Following, LoadPlot, PositionPlot
 from icl_app.widgets.basics import (
     Banner,
@@ -36,6 +36,7 @@ from icl_core.jobs import Job
 from icl_core.signals import methods
 from icl_core.signals.display import Display, Unit
 from icl_core.signals.methods import Run
+from icl_core.signals.moves import POSITIONING_MOVES
 from icl_core.workflow.compare import Comparison, compare
 from icl_core.workflow.comparison import ScoreTable
 from icl_core.workflow.known import Identification
@@ -92,7 +93,7 @@ class ComparePage(PlayingPage):
         form = Form()
         form.add("Run on", self.where, "The drive, or a simulation of the machine that the model identified.")
         form.add("Repeats", self.repeats, "The methods take turns, so that a machine which warms up favours none.")
-        self.settling_window = NumberField()
+        self.settling_window = NumberField(unset="not scored")
         self.position_loop = check_box("Close the position loop", POSITION_LOOP_TIP)
         self.position_gain = NumberField(unit=Unit("/s"))
         self._position = Form()
@@ -155,9 +156,13 @@ class ComparePage(PlayingPage):
         )
         text = "Simulate" if self.simulating else "Run comparison"
         if self.document.runs(self.key) and not self.document.staleness(self.key) and not self.working:
-            onward = self.go_to(
-                "export", "Next: Export", hint="For a move that repeats, Refine lowers the error further."
+            prediction = self.bench.prediction.latest
+            advice = (
+                MAY_COG
+                if prediction and prediction.may_cog
+                else "For a move that repeats, Refine lowers the error further."
             )
+            onward = self.go_to("export", "Next: Export", hint=advice)
             return [onward, Action("Run again", self.compare, why_not, hint)]
         return [Action(text, self.compare, why_not, hint)]
 
@@ -190,7 +195,9 @@ class ComparePage(PlayingPage):
         view, prediction = self.document.view, self.bench.prediction.latest
         self._position_card.setVisible(bool(self.document.prompt))  # also to undo what stands in a prediction's way
         self.settling_window.set_unit(self.bench.units.position)
-        self.settling_window.si = view.window_rad or (default_window_rad(prediction.profile) if prediction else 0.0)
+        is_scored = self._scored.latest.following if self._scored.latest else view.move in POSITIONING_MOVES
+        usual_rad = default_window_rad(prediction.profile) if prediction and is_scored else 0.0
+        self.settling_window.si = view.window_rad or usual_rad
         self.position_loop.setChecked(view.position_loop)
         self._position.setRowVisible(self.position_gain, view.position_loop)
         self.position_gain.si = (

@@ -15,6 +15,7 @@ from icl_core.workflow.known import Identification
 
 UNSCORED = {"trial": "Trial run", "example": "Example run"}
 NAMES = UNSCORED | {"quantised": "As exported"}
+MAY_COG = "On a move this slow, cogging may cause most of the error. Sweep slowly on the Capture page to map it."
 GAINS_TIP = "Run the feedforward under the well-tuned gains, in place of those found on the drive."
 
 

@@ -11,7 +11,7 @@ from icl_app.dialogs.files import ask_save
 from icl_app.document import BEST_SHAPER, FILE_MOVE
 from icl_app.pages.base import Page
 from icl_app.pages.importing import import_file
-from icl_app.pages.playing import entries
+from icl_app.pages.playing import MAY_COG, entries
 from icl_app.plots.outcomes import LoadPlot
 from icl_app.plots.plot import Plot
 from icl_app.plots.row import Limit, Trace
@@ -73,7 +73,8 @@ class PredictPage(Page):
         form.add("Track", self.track, TRACK_TIP)
         form.add("Shaping", self.shaper, SHAPING_TIP)
         self.ripple_note = label(role="small", wrap=True)
-        self._ripple_card = card("Ripple", self.ripple_note)
+        self.sweep_button = button("Go to Capture", self.go_to_capture().run, "quiet")
+        self._ripple_card = card("Ripple", self.ripple_note, corner=[self.sweep_button])
         self._load_card = card("Sprung load", form, self.load_note, corner=[self.impulses_button])
 
         self.recommendation, self.warnings = Banner(folded=True), Banner(folded=True)
@@ -142,8 +143,7 @@ class PredictPage(Page):
             self.recommendation.clear()
         self.plot.placeholder.setText("" if problem else bench.why_no_prediction() or "")
         self._show_load(prediction)
-        self._ripple_card.setVisible(bool(analysis and analysis.ripple))
-        self.ripple_note.setText(bench.units.restate(analysis.ripple.sentence) if analysis and analysis.ripple else "")
+        self._show_ripple(prediction)
         drawn = (prediction, bench.units, limits, theme.current(), self.tabs.currentWidget())
         if prediction is None:
             self.plot.draw([])
@@ -163,6 +163,13 @@ class PredictPage(Page):
             self.recommendation.tell(f"{validation.sentence} {HARMS_LOAD}", "warning", remedy)
         else:
             self.recommendation.tell(validation.sentence, ADVICE_TONES[validation.recommended])
+
+    def _show_ripple(self, prediction: Prediction | None) -> None:
+        analysis, may_cog = self.bench.analysis.latest, bool(prediction and prediction.may_cog)
+        sentences = [analysis.ripple.sentence] if analysis and analysis.ripple else []
+        self.ripple_note.setText(self.bench.units.restate(" ".join([*sentences, *[MAY_COG] * may_cog])))
+        self.sweep_button.setVisible(may_cog and self.bench.session is not None)
+        self._ripple_card.setVisible(bool(self.ripple_note.text()))
 
     def _show_load(self, prediction: Prediction | None) -> None:
         analysis, units = self.bench.analysis.latest, self.bench.units
@@ -228,7 +235,8 @@ class PredictPage(Page):
             else units.effort.text(peak_a)
         )
         travel = units.distance.text(float(position_rad.max() - position_rad.min()))
-        say(self.summary, f"{profile.duration_s:.3g} s  ·  travel {travel}  ·  peak {peak}")
+        parts = (f"{profile.duration_s:.3g} s", f"travel {travel}", f"peak {peak}")
+        say(self.summary, " · ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts))
         doubts = [prediction.misfit, *prediction.cautions, *(each.message for each in prediction.uncovered)]
         if analysis := self.bench.analysis.latest:
             doubts += analysis.model_notices

@@ -81,7 +81,12 @@ class RefinePage(PlayingPage):
         runs, best, units = self.document.runs(self.key), self.best, self.bench.units
         self.refresh_gains_box(self.tuned)
         allow(self.example_button, None if best and self.document.refined_table else "Refine the present move first.")
-        self.show_verdict(self.verdict, self.key, self.document.view.verdicts.get(self.key, ""))
+        self.show_verdict(
+            self.verdict,
+            self.key,
+            self.document.view.verdicts.get(self.key, ""),
+            "info" if runs and best is runs[0] else "good",
+        )
         errors = np.array([measure(run.capture).rmse_rad_s for run in runs])
         source = runs[0].capture.source if runs else ""
         self.errors.set_axes(error=("RMS error", units.speed))

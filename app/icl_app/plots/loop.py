@@ -42,7 +42,7 @@ class BodePlot(Plot):
                 ),
             ]
         for _, loop in list(loops.values())[-1:]:
-            traces += _bandwidth(loop) if self._closed else _margins(loop)
+            traces += _bandwidth(loop) if self._closed else _margins(loop, _span_hz(loops))
         self.draw(traces)
 
 
@@ -73,8 +73,12 @@ def _bar(row: str, name: str, at_hz: float | None, ends: tuple[float, float]) ->
     return [Trace(row, name, colour("refined"), np.full(2, at_hz), np.array(ends), "marked")]
 
 
-def _margins(loop: Judgement) -> list[Trace]:
-    span = loop.frequency_hz[0], loop.frequency_hz[-1]
+def _span_hz(loops: Loops) -> tuple[float, float]:
+    hertz = np.concatenate([loop.frequency_hz for _, loop in loops.values()])
+    return hertz.min(), hertz.max()
+
+
+def _margins(loop: Judgement, span: tuple[float, float]) -> list[Trace]:
     phase, gain = loop.phase_margin_deg, loop.gain_margin_db
     return [
         *(_level(row, "0 dB and −180°", colour("target"), span, y) for row, y in (("gain", 0.0), ("phase", -180.0))),
