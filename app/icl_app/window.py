@@ -112,6 +112,8 @@ class Window(QMainWindow):
             self.refresh()
 
     def show_page(self, key: str) -> None:
+        if key != self.page.key and not self.page.working:
+            self.page.notices.clear()
         self.page = self.page_at(key)
         self._stack.setCurrentWidget(self.page)
         self.sidebar.steps[key].setChecked(True)
@@ -136,7 +138,7 @@ class Window(QMainWindow):
         bench, activity = self.bench, self.bench.activity
         for key, page in self.pages.items():
             self.sidebar.steps[key].show_state(self._state_of(page))
-        self.sidebar.show_units(bench.units.speed.name, has_lead=bool(bench.document.lead_m))
+        self.sidebar.show_units(bench.units.speed.name, bench.document.lead_m)
         self.sidebar.show_note(bench.analyst.note)
         allow(self.page.controls, BUSY if activity else None)
         self.page.refresh()

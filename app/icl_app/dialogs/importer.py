@@ -22,7 +22,8 @@ from icl_core.files.read.columns import Log
 from icl_core.files.read.load import capture_from, profile_from, settle
 from icl_core.files.read.log import read_log
 from icl_core.signals import Capture, Profile, units
-from icl_core.signals.display import Unit
+from icl_core.signals.display import LINEAR, Unit
+from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.methods import colour
 
 Kind = Literal["capture", "profile"]
@@ -302,7 +303,8 @@ class ImportDialog(QDialog):
 
     def _plot_signal(self, signal: Capture | Profile) -> None:
         self.plot.set_x_axis("Time", SECONDS)
-        self.plot.set_axes(velocity=("Velocity", self._units.speed))
+        lead_m = Mechanics.of(signal).lead_m if isinstance(signal, Capture) else None  # of a linear log
+        self.plot.set_axes(velocity=("Velocity", (Units.of(LINEAR, lead_m) if lead_m else self._units).speed))
         values = {"velocity": signal.velocity_rad_s}
         if isinstance(signal, Capture):
             self.plot.set_axes(current=current_axis(signal.effort_unit))

@@ -53,7 +53,7 @@ CONTENTS = {
     OTHER_DRIVE: "Settings for another drive",
 }
 ABOUT_FORMAT = {
-    ".csv": "Three columns: time_s, velocity_rad_s and iq_a.",
+    ".csv": "time_s, velocity_rad_s and iq_a, and position_rad if the move states its start.",
     ".json": "The columns, with the method and the model's hash.",
     ".mat": "The columns, with the method and the model's hash.",
     ".npz": "The columns, with the method and the model's hash.",
@@ -263,7 +263,7 @@ class ExportPage(PlayingPage):
         name = f"{CONTENTS[table.method]} · {'learned from runs' if table.method == 'refined' else 'predicted'}"
         self.preview.set_axes(velocity=("Velocity", bench.units.speed), current=axis)
         self.preview.draw([
-            Trace("velocity", "Target", colour("target"), *_staircase(table, table.velocity_rad_s)),
+            Trace("velocity", "Target" if table.track == "motor" else "Motor's setpoint", colour("target"), *_staircase(table, table.velocity_rad_s)),
             Trace("current", name, colour(table.method), *_staircase(table, table.iq_a)),
         ])  # fmt: skip
         self.facts.show_rows([
@@ -271,6 +271,8 @@ class ExportPage(PlayingPage):
             ("Duration", f"{table.duration_s:.3g} s"),
             ("Peak speed", bench.units.speed.text(float(np.abs(table.velocity_rad_s).max()))),
             ("Peak feedforward", axis[1].text(float(np.abs(table.iq_a).max()))),
+            *([("Tracks", "The load")] if table.track == "load" else []),
+            *([("Position gain", f"{gains.position_per_s:.3g} /s")] if (gains := self.gains) and gains.position_per_s else []),
             *([("Model", table.model_hash[:12])] if table.model_hash else []),
         ])  # fmt: skip
 

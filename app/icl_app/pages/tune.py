@@ -20,6 +20,7 @@ from icl_core.control.pi import GAIN_MARGIN_DB, PHASE_MARGIN_DEG
 from icl_core.jobs import Job
 from icl_core.signals import Capture, FeedforwardTable, PiGains
 from icl_core.signals.display import Unit
+from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.methods import Run, colour
 from icl_core.workflow.exporting.export import recorded_scale
 from icl_core.workflow.known import Identification
@@ -167,9 +168,10 @@ class TunePage(PlayingPage):
         self._gains_card.setVisible(gains is not None)
         self.reset_button.setVisible(self.typed is not None)
         self.facts.show_rows(shown.rows if shown else [])
-        if gains:
-            self.kp.set_unit(Unit(f"{effort}·s/rad"))
-            self.ki.set_unit(Unit(f"{effort}/rad"))
+        if gains and self.document.prompt:
+            size, distance = Mechanics.of(self.document.prompt[0]).distance
+            self.kp.set_unit(Unit(f"{effort}·s/{distance}", size))
+            self.ki.set_unit(Unit(f"{effort}/{distance}", size))
             self.kp.si, self.ki.si = gains.kp_a_s_rad, gains.ki_a_rad
         for plot in self.loops.values():
             plot.placeholder.setText("" if shown else self.bench.why_no_analysis() or "")

@@ -23,7 +23,7 @@ SYMBOL_SIZES = {"marked": 7, "dots": 3}
 HEADROOM = 0.08
 TICK_DENSITY = 1.6
 SHADE = "#2c8a8a8a"  # alpha first
-LIMIT_REACH = 1.6  # a limit further than this many times the data would squash the traces
+LIMIT_REACH = 0.6  # of the largest value; a limit further beyond the data would squash the traces
 Style = Literal["thin", "plain", "bold", "dashed", "marked", "dots"]
 
 
@@ -159,7 +159,7 @@ class Row:
             return
         low, high = min(ends + [0.0] * self.from_zero), max(ends)
         reach = LIMIT_REACH * max(abs(low), abs(high))
-        near = [level for level in self.limits if abs(level.y) <= reach]
+        near = [level for level in self.limits if low - reach <= level.y <= high + reach]
         self._show_limits(near)
         low, high = min([low, *(each.y for each in near)]), max([high, *(each.y for each in near)])
         margin = HEADROOM * (high - low) or HEADROOM * abs(high) or self.unit.si

@@ -3,6 +3,7 @@
 from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QPlainTextEdit
 
+FONT_PX = 11
 DRIVE_NAMES = {"odrive": "ODrive", "moteus": "moteus", "wpilib": "WPILib"}
 
 
@@ -11,7 +12,10 @@ class SettingsText(QPlainTextEdit):
         super().__init__(readOnly=True, tabChangesFocus=True)
         self.setObjectName("card")
         self.setAccessibleName("Settings")
-        self.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+        font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
+        font.setPixelSize(FONT_PX)
+        self.setFont(font)
+        self.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self.document().setDocumentMargin(12)
 
     def show_text(self, text: str, why_none: str) -> None:

@@ -13,6 +13,7 @@ from icl_app import theme
 from icl_app.units import FAMILIES
 from icl_app.widgets.basics import allow, button, column, explain, label, row, say
 from icl_core.signals.display import LINEAR
+from icl_core.signals.mechanical import NO_LEAD_M
 
 BADGE_PX = 24
 TEXT_LEFT = 44
@@ -119,9 +120,12 @@ class Sidebar(QFrame):
         self.setLayout(layout)
         self.setFixedWidth(WIDTH)
 
-    def show_units(self, speed: str, *, has_lead: bool) -> None:
+    def show_units(self, speed: str, lead_m: float | None) -> None:
         self.units[speed].setChecked(True)
-        allow(self.units[LINEAR], None if has_lead else "State the lead per turn with the limits, or on import.")
+        no_lead = None if lead_m else "State the lead per turn with the limits, or on import."
+        no_shaft = "This log is linear, and has no lead per turn." if lead_m == NO_LEAD_M else None
+        for name, unit in self.units.items():
+            allow(unit, no_lead if name == LINEAR else no_shaft)
 
     def show_note(self, note: str) -> None:
         say(self.note, note)
