@@ -188,8 +188,11 @@ def test_a_move_from_a_file_keeps_its_stated_position(offline, tmp_path):
 def test_a_linear_log_of_force_needs_no_lead(user, write_log):
     user.will_answer(write_log("Time [ms];Speed [mm/s];Force [N]"))
     user.press("Import a log…")
+    assert QApplication.activeModalWidget().plot.rows["velocity"].unit.name == "mm/s"
     user.press("Import")
     assert user.bench.units.speed.name == "mm/s"
+    user.go("tune")
+    assert user.page.kp.text().endswith(" N·s/m")
     user.go("machine")
     assert dict(user.page.facts.rows)["Inertia"].split()[1] == "kg"
 

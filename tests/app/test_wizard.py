@@ -124,7 +124,7 @@ def test_tuned_gains_and_a_refined_table_reach_compare_and_export(user):
     user.press("Tune", "Use the well-tuned gains")
     assert "VELOCITY_P" in dict(user.page.facts.rows)
     user.go("refine")
-    user.find(QSpinBox, "Runs, at most").setValue(3)
+    user.find(QSpinBox, "Corrections, at most").setValue(2)
     user.press("Refine", "Keep as a finetuning example")
     assert len(user.page.errors.traces[0].y) == 3
     user.go("compare")

@@ -148,11 +148,12 @@ class ComparePage(PlayingPage):
         if not self.document.prompt:
             return [self.go_to_capture()]
         why_not = self._why_not()
+        is_tuned_first = "pi-tuned" in self.chosen and self.document.tuned_gains is None
         count = len(self.chosen) * self.repeats.value()
         hint = (
             "Nothing moves: this is a simulation."
             if self.simulating
-            else f"The motor will play the move {count} times."
+            else f"The motor will play the move {count} times{', after a trial of new gains' * is_tuned_first}."
         )
         text = "Simulate" if self.simulating else "Run comparison"
         if self.document.runs(self.key) and not self.document.staleness(self.key) and not self.working:

@@ -29,7 +29,8 @@ class RefinePage(PlayingPage):
 
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench, "No refinement yet.\nThe first and the best run will be shown here.")
-        self.runs = QSpinBox(minimum=2, maximum=100, value=7)
+        self.runs = QSpinBox(minimum=1, maximum=100, value=6)
+        self.runs.valueChanged.connect(bench.refresh)
         self.tuned = self.gains_box()
         self.example_button = button(
             "Keep as a finetuning example",
@@ -37,9 +38,7 @@ class RefinePage(PlayingPage):
             tip="A refined run is a good example of well-tuned motion.",
         )
         form = Form()
-        form.add(
-            "Runs, at most", self.runs, "The first plays the model's table, and each later one a correction of it."
-        )
+        form.add("Corrections, at most", self.runs, "Run 0 plays the model's table, and each later run a correction.")
         self.errors = Plot({"error": 1}, "The error of each run will be shown here.", x=("Run", Unit("")), counted=True)
         self.errors.fit_button.hide()
         self.errors.setFixedHeight(300)
@@ -69,7 +68,10 @@ class RefinePage(PlayingPage):
         return StepState("waiting", "For a repeated move")
 
     def next_actions(self) -> list[Action]:
-        why_not, hint = self.why_not_play_move(), f"The motor will play the move up to {self.runs.value()} times."
+        why_not, hint = (
+            self.why_not_play_move(),
+            f"The motor will play the model's table, and up to {self.runs.value()} corrections of it.",
+        )
         if self.document.refined_table and not self.working:
             return [
                 self.go_to("export", "Next: Export", hint="Export and Compare now offer the refined table."),
@@ -103,7 +105,7 @@ class RefinePage(PlayingPage):
 
     def refine(self) -> None:
         session, identification, profile = self.session, self.identification, self.profile
-        corrections, gains, on_run = self.runs.value() - 1, self.gains, self.recorder(self.key)
+        corrections, gains, on_run = self.runs.value(), self.gains, self.recorder(self.key)
         track = self.document.track
 
         def work(job: Job) -> Refinement:
