@@ -2,13 +2,16 @@
 
 import json
 import zipfile
+from pathlib import Path
 
 from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QMessageBox
 
+from icl_app.document import Document
 from icl_core.files.project.archive import Project, load_project, save_project
 from icl_core.files.project.recovery import abandoned
+from icl_core.signals import PiGains
 
 Button = QMessageBox.StandardButton
 
@@ -99,3 +102,19 @@ def test_a_dropped_project_opens_and_disconnects_the_drive(user, machine, tmp_pa
     user.wait(lambda: user.bench.document.path)
     assert user.bench.document.project.notes == "from a script"
     assert user.bench.session is None
+
+
+def test_a_version_1_project_opens_on_every_page_with_the_old_choices(user):
+    path = Path(__file__).parents[1] / "files" / "frozen" / "version-1.icltune"
+    user.open_file(path)
+    document = user.bench.document
+    assert document.project.captures.keys() == load_project(path).captures.keys()
+    assert (document.track, document.view.shaper, document.view.position_loop) == ("motor", "", False)
+    for key in user.window.sidebar.steps:
+        user.go(key)
+        assert "unexpected" not in user.page.banner.text + user.hint
+
+
+def test_a_version_1_result_under_tuned_gains_is_not_out_of_date():
+    view = {"use_tuned_gains": True, "inputs_of": {"compare": {"gains": "PiGains(kp_a_s_rad=0.1, ki_a_rad=2.0)"}}}
+    assert Document(Project(gains={"tuned": PiGains(0.1, 2.0)}, view=view)).staleness("compare") is None

@@ -261,9 +261,10 @@ class ExportPage(PlayingPage):
         table = shipment.table
         axis = current_axis(table.effort_unit)
         name = f"{CONTENTS[table.method]} · {'learned from runs' if table.method == 'refined' else 'predicted'}"
+        setpoint, gains = "Target" if table.track == "motor" else "Motor's setpoint", self.gains
         self.preview.set_axes(velocity=("Velocity", bench.units.speed), current=axis)
         self.preview.draw([
-            Trace("velocity", "Target" if table.track == "motor" else "Motor's setpoint", colour("target"), *_staircase(table, table.velocity_rad_s)),
+            Trace("velocity", setpoint, colour("target"), *_staircase(table, table.velocity_rad_s)),
             Trace("current", name, colour(table.method), *_staircase(table, table.iq_a)),
         ])  # fmt: skip
         self.facts.show_rows([
@@ -272,7 +273,7 @@ class ExportPage(PlayingPage):
             ("Peak speed", bench.units.speed.text(float(np.abs(table.velocity_rad_s).max()))),
             ("Peak feedforward", axis[1].text(float(np.abs(table.iq_a).max()))),
             *([("Tracks", "The load")] if table.track == "load" else []),
-            *([("Position gain", f"{gains.position_per_s:.3g} /s")] if (gains := self.gains) and gains.position_per_s else []),
+            *([("Position gain", f"{gains.position_per_s:.3g} /s")] if gains and gains.position_per_s else []),
             *([("Model", table.model_hash[:12])] if table.model_hash else []),
         ])  # fmt: skip
 
