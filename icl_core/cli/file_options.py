@@ -13,7 +13,7 @@ import click
 from icl_core.errors import InputError
 lazy from icl_core.files.options import ImportNotice, ImportOptions, Unsettled, respelled
 lazy from icl_core.files.read.load import load_profile, load_table
-lazy from icl_core.signals import Capture, FeedforwardTable, PiGains, Profile
+lazy from icl_core.signals import Capture, FeedforwardTable, Notch, PiGains, Profile
 lazy from icl_core.signals.mechanical import Mechanics
 lazy from icl_core.signals.units import Quantity, parse
 
@@ -132,10 +132,13 @@ def parse_gains(text: str | None) -> PiGains | None:
     if text is None:
         return None
     try:
-        kp_a_s_rad, ki_a_rad = map(float, text.split(","))
-    except ValueError:
-        raise InputError(f"Write the gains as KP,KI, such as 0.09,0.3, not {text!r}.") from None
-    return PiGains(kp_a_s_rad, ki_a_rad)
+        kp_a_s_rad, ki_a_rad, *notch = map(float, text.split(","))
+        return PiGains(kp_a_s_rad, ki_a_rad, Notch(*notch) if notch else None)
+    except InputError:
+        raise
+    except ValueError, TypeError:
+        forms = "KP,KI, such as 0.09,0.3, or with a notch as KP,KI,HZ,DEPTH,WIDTH"
+        raise InputError(f"Write the gains as {forms}, not {text!r}.") from None
 
 
 def naming_options(command: Command) -> Command:

@@ -55,6 +55,8 @@ class PiDesign(Margins):
             + (f", with a notch at {notch.frequency_hz:.3g} Hz," if notch else "")
             + f" cross over at {self.crossover_hz:.3g} Hz with {self.phase_margin_deg:.0f}° of phase margin and "
             f"{self.gain_margin_db:.0f} dB of gain margin on the fitted machine. They are limited by {self.limited_by}."
+            + " Without the notch they may be unstable."
+            * bool(notch)
         )
 
 

@@ -10,11 +10,12 @@ _STYLES = {
     "target": ("Target", "#8a8a8a"),
     "measured": ("Measured", "#56b4e9"),
     "pi": ("PI as found", "#cc79a7"),
-    "pi-tuned": ("Well-tuned PI", "#8c564b"),
+    "pi-tuned": ("Well-tuned PI", "#6b8e23"),
     "physics": ("PI + physics", "#e69f00"),
     "icl": ("PI + model", "#0072b2"),
     "icl-direct": ("PI + direct model", "#56b4e9"),
     "filter": ("PI + firmware filter", "#332288"),
+    "quantised": ("As exported", "#d55e00"),
     "refined": ("PI + refined", "#009e73"),
     "finetuned": ("PI + finetuned model", "#44aa99"),
 }

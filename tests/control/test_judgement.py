@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from icl_core import FeedforwardTable, Limits, Notch, PiGains, design_pi, identify, judge_gains, save_capture, tune
+from icl_core.cli.file_options import parse_gains
 from icl_core.cli.main import cli
 from icl_core.errors import InputError
 from icl_core.sim.loop import simulate
@@ -78,3 +79,9 @@ def test_the_command_judges_gains_in_the_logs_unit(chirp, tmp_path):
     assert "N·s/rad and ki" in CliRunner().invoke(cli, ["tune", "--prompt", path]).stdout
     result = json.loads(CliRunner().invoke(cli, ["tune", "--prompt", path, "--judge", "1e4,1", "--json"]).stdout)
     assert (result["judgement"]["tone"], result["position_gain_per_s"]) == ("error", None)
+
+
+def test_typed_gains_can_carry_a_notch():
+    assert parse_gains("2,3,40,0.2,1") == PiGains(2, 3, Notch(40, 0.2, 1))
+    with pytest.raises(InputError, match="KP,KI,HZ"):
+        parse_gains("2,3,40")

@@ -69,8 +69,9 @@ def test_without_a_drive_compare_simulates_and_says_so(chirp):
     assert "flatters the model" in done.stderr
 
 
-def test_tune_gives_the_chips_numbers_with_and_without_a_drive(chirp):
-    untried, tried = result_of("tune", "--prompt", chirp), result_of("tune", "--prompt", chirp, "--rig", "bldc")
+def test_tune_gives_the_chips_numbers_with_and_without_a_drive(chirp, tmp_path):
+    tried = result_of("tune", "--prompt", chirp, "--rig", "bldc", "--save-record", tmp_path / "steps.csv")
+    untried = result_of("tune", "--prompt", chirp, "--prompt", tmp_path / "steps.csv")
     assert tried["accepted"]
     assert tried["chip"] == untried["chip"]
     assert tried["design"]["phase_margin_deg"] >= 50
