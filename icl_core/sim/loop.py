@@ -107,7 +107,7 @@ def _band_pass(notch: Notch | None, rate_hz: float) -> Array:
         return np.zeros(3)
     angle = math.tau * notch.frequency_hz / rate_hz
     width = notch.width * math.sin(angle)
-    return np.array([(1 - notch.depth) * width, -2 * math.cos(angle), 1 - width]) / (1 + width)
+    return np.asarray(np.array([(1 - notch.depth) * width, -2 * math.cos(angle), 1 - width]) / (1 + width))
 
 
 def _played(

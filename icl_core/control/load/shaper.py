@@ -42,7 +42,7 @@ class Shaper:
         if kind == "jerk":
             return cls(
                 kind,
-                np.linspace(0, 2 * mode.half_cycle_s, JERK_IMPULSES + 1)[:-1],
+                np.linspace(0, 2 * mode.half_cycle_s, JERK_IMPULSES, endpoint=False, dtype=np.float64),
                 np.full(JERK_IMPULSES, 1 / JERK_IMPULSES),
             )
         # ZV is two impulses half a cycle apart, and each D applies it once more.
