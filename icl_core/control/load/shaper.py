@@ -40,11 +40,8 @@ class Shaper:
             raise InputError(f"There is no shaper called {kind!r}. Choose one of {', '.join(SHAPERS)}.")
         mode = Mode.of(coupling)
         if kind == "jerk":
-            return cls(
-                kind,
-                np.linspace(0, 2 * mode.half_cycle_s, JERK_IMPULSES, endpoint=False, dtype=np.float64),
-                np.full(JERK_IMPULSES, 1 / JERK_IMPULSES),
-            )
+            time_s = np.asarray(np.arange(JERK_IMPULSES) * 2 * mode.half_cycle_s / JERK_IMPULSES, np.float64)
+            return cls(kind, time_s, np.full(JERK_IMPULSES, 1 / JERK_IMPULSES))
         # ZV is two impulses half a cycle apart, and each D applies it once more.
         late = math.sqrt(mode.last_share)
         shares = np.polynomial.polynomial.polypow([1 - late, late], len(kind) - 1)
