@@ -45,7 +45,7 @@ class Shaper:
         # ZV is two impulses half a cycle apart, and each D applies it once more.
         late = math.sqrt(mode.last_share)
         shares = np.polynomial.polynomial.polypow([1 - late, late], len(kind) - 1)
-        return cls(kind, np.arange(len(shares)) * mode.half_cycle_s, np.asarray(shares, np.float64))
+        return cls(kind, np.arange(len(shares), dtype=np.float64) * mode.half_cycle_s, np.asarray(shares, np.float64))
 
     @classmethod
     def best(cls, coupling: Coupling, doubt: float) -> Shaper:
