@@ -170,3 +170,14 @@ def test_a_mode_from_a_record_of_steps_has_an_interval_too():
         found = datasheet([session.capture(), session.record_step()]).estimates["antiresonance"]
     assert found.settled
     assert found.low < math.sqrt(plant.stiffness_nm_rad / plant.load_inertia_kg_m2) / math.tau < found.high
+
+
+def test_only_the_same_motion_is_judged_by_its_repeatability(sheet):
+    heavier = chirp(motor_inertia_kg_m2=1.3)
+    assert datasheet(heavier).against(sheet).same_sweep
+    late = Capture(heavier.time_s[100:], heavier.velocity_rad_s[100:], heavier.iq_a[100:])
+    assert datasheet(late).against(sheet).same_sweep
+    other = run(excitation.chirp(TIME_S, 0.3, 10.0, knee_hz=2.5).velocity_rad_s, motor_inertia_kg_m2=1.3)
+    verdict = datasheet(other).against(sheet)
+    assert (verdict.same_sweep, verdict.changes[0].parameter) == (False, "inertia")
+    assert "not the golden log's" in verdict.sentence

@@ -5,12 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
+import numpy as np
+from scipy import fft
+
 from icl_core.identification.datasheet.estimates import DEVIATIONS, Estimate, RippleEstimate, excited_hz, gap_share
 from icl_core.identification.machine import Machine
+from icl_core.identification.prompt import STEPS_PER_ROW
 from icl_core.signals.mechanical import Mechanics
 
 NOISES = 3.0  # deviations; two would mark a healthy unit now and then, as each has several parameters
-LIKE_SPEED, LIKE_BAND = 1.25, 1.5  # ratios within which two sweeps share their systematic errors
+# Two sweeps share their systematic errors within this ratio of peak speed and of rate, and above this correlation.
+LIKE_SIZE, LIKE_SHAPE = 1.25, 0.9
 SAME_ORDER = 0.01
 # A smaller term may be missed in one capture and found in the next.
 NEW_RIPPLE = 0.2  # of the effort's spread
@@ -116,13 +121,17 @@ def _noun(key: str, units: Mechanics) -> str:
 
 
 def _like_sweeps(first: Machine, second: Machine) -> bool:
+    """Whether the two made one motion, at any offset in time, and were sampled alike."""
     one, other = first.prompt, second.prompt
-    ratios = (
-        (one.speed_rad_s / other.speed_rad_s, LIKE_SPEED),
-        (one.sample_rate * one.band_hz / (other.sample_rate * other.band_hz), LIKE_SPEED),
-        (excited_hz(first) / excited_hz(second), LIKE_BAND),
-    )
-    return all(1 / most < ratio < most for ratio, most in ratios)
+    ratios = one.speed_rad_s / other.speed_rad_s, one.sample_rate * one.band_hz / (other.sample_rate * other.band_hz)
+    stride = STEPS_PER_ROW * other.band_hz / one.band_hz
+    if not all(1 / LIKE_SIZE < ratio < LIKE_SIZE for ratio in ratios) or not 1 < stride < STEPS_PER_ROW**2:
+        return False
+    steps = np.arange(len(other.velocity))
+    rows = one.velocity[::STEPS_PER_ROW], np.interp(np.arange(0, len(steps), stride), steps, other.velocity)
+    size = sum(map(len, rows))
+    waves = [fft.rfft(each - each.mean(), size) / (each.std() * math.sqrt(len(each))) for each in rows]
+    return bool(fft.irfft(waves[0] * waves[1].conj(), size).max() > LIKE_SHAPE)
 
 
 def _differs(new: Estimate, old: Estimate, allowed: float, repeatable: bool) -> bool:
