@@ -1,4 +1,4 @@
-"""Make the app's pictures from a session on the emulated slide: `python docs/images/make_screenshots.py`."""
+"""Make the app's pictures from a positioning job on the emulated slide: `python docs/images/make_screenshots.py`."""
 
 import os
 import tempfile
@@ -16,6 +16,7 @@ COLOURS = 256
 
 
 def save(user: User, name: str) -> None:
+    user.settle()
     user.window.centralWidget().setFocus()
     user.pause(0.2)
     picture = ImageQt.fromqpixmap(user.window.grab()).convert("RGB")
@@ -33,9 +34,16 @@ def main() -> None:
     save(user, "connect")
     user.press("Next: Capture", "Capture")
     save(user, "capture")
+    user.go("machine")
+    save(user, "machine")
     user.press("Next: Predict")
+    user.choose("Kind of move", "point-to-point")
+    user.enter("Distance", 120)
     save(user, "predict")
-    user.press("Next: Compare", "Run comparison")
+    user.press("Next: Compare")
+    user.enter("Window, ±", 0.5)
+    user.press("Run comparison")
+    user.page.tabs.setCurrentWidget(user.page.position_plot)
     save(user, "compare")
     user.press("Next: Export")
     user.choose("Format", ".h")
@@ -43,6 +51,11 @@ def main() -> None:
     user.page.tabs.setCurrentWidget(user.page.preview)
     user.window.use_theme("dark")
     save(user, "export")
+    user.window.use_theme("light")
+    user.go("tune")
+    user.press("Tune")
+    user.page.tabs.setCurrentWidget(user.page.loops["Open loop"])
+    save(user, "tune")
     user.window.quit_now(keep_unsaved=False)
 
 

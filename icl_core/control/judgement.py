@@ -44,6 +44,14 @@ class Judgement:
         return self.margins.phase_margin_deg
 
     @property
+    def phase_margin_hz(self) -> float:
+        """Where the phase margin is read: of several crossovers, the one nearest to -180°."""
+        crossings = np.flatnonzero(np.diff(self.open_db > 0))
+        if not len(crossings):
+            return self.crossover_hz
+        return float(self.frequency_hz[crossings[self.open_deg[crossings].argmin()]])
+
+    @property
     def gain_margin_db(self) -> float:
         return self.margins.gain_margin_db
 

@@ -52,6 +52,13 @@ def test_a_positioning_job_tracks_the_load_and_its_project_keeps_the_choices(use
     assert user.page.verdict.tone == "good"
     assert user.page.verdict.text.startswith("PI + model tracks the load best")
 
+    user.go("tune")
+    user.press("Tune")
+    area, phase = user.page.controls, user.page.loops["Open loop"].rows["phase"].traces
+    assert area.widget().width() <= area.viewport().width()
+    bar, curve = phase["Margins"], phase["New gains · predicted"]
+    assert np.interp(bar.x[0], curve.x, curve.y) == pytest.approx(bar.y[1], abs=3)
+
     user.go("predict")
     user.choose("Kind of move", "targets")
     plain_s = user.bench.prediction.value.profile.duration_s

@@ -122,7 +122,7 @@ def test_tuned_gains_and_a_refined_table_reach_compare_and_export(user):
     user.capture()
     user.go("tune")
     user.press("Tune", "Use the well-tuned gains")
-    assert "VELOCITY_P" in dict(user.page.facts.rows)
+    assert "VELOCITY_P" in dict(user.page.chip.rows)
     user.go("refine")
     user.find(QSpinBox, "Corrections, at most").setValue(2)
     user.press("Refine", "Keep as a finetuning example")

@@ -14,7 +14,6 @@ from icl_app.widgets.basics import (
     Banner,
     Choice,
     Form,
-    Remedy,
     allow,
     card,
     check_box,
@@ -38,7 +37,7 @@ from icl_core.signals.display import Display, Unit
 from icl_core.signals.methods import Run
 from icl_core.signals.moves import POSITIONING_MOVES
 from icl_core.workflow.compare import Comparison, compare
-from icl_core.workflow.comparison import ScoreTable
+from icl_core.workflow.comparison import REMEDIES, ScoreTable
 from icl_core.workflow.known import Identification
 from icl_core.workflow.simulated import IDENTIFIED_CAVEAT, identified_player
 
@@ -55,7 +54,8 @@ TICKED_AT_FIRST = ("pi", "physics", "icl")
 EMPTY = "No comparison yet.\nEach method plays the same move in turn, and the traces grow here."
 SPREAD = "Mean ± standard deviation over the repeats."
 POSITION_LOOP_TIP = "The chip also corrects the position. Refine and Export then use this loop too."
-REMEDIES = {"track": ("Track the load", {"track": "load"}), "shape": ("Shape the move", {"shaper": BEST_SHAPER})}
+BUTTONS = {"track": ("Track the load", {"track": "load"}), "shape": ("Shape the move", {"shaper": BEST_SHAPER})}
+SHARED_GAINS = "Every method runs under them, “PI as found” too."
 NO_GAINS = "The log holds no PI gains, so well-tuned ones stand in for those found."
 
 
@@ -188,7 +188,8 @@ class ComparePage(PlayingPage):
             else ""
         )
         lacks_gains = any(capture.gains is None for capture in self.document.prompt[:1])
-        say(self.note, "\n\n".join([IDENTIFIED_CAVEAT, *[NO_GAINS] * lacks_gains]) if self.simulating else real)
+        notes = [IDENTIFIED_CAVEAT, NO_GAINS * lacks_gains] if self.simulating else [real]
+        say(self.note, "\n\n".join(filter(None, [SHARED_GAINS * bool(self.document.chosen_gains), *notes])))
         self._show_position_choices()
         self._show_result()
 
@@ -225,9 +226,7 @@ class ComparePage(PlayingPage):
             self.verdict.clear()
             return
         comparison = result.comparison
-        self.show_verdict(
-            self.verdict, self.key, comparison.describe(units.display), comparison.tone, self._remedy(comparison)
-        )
+        self._show_verdict(comparison)
         move, source = comparison.runs[0].table.wanted, comparison.source
         self.position_plot.show_runs(
             entries(result.following.items(), source), move, comparison.settling_window_rad, units
@@ -239,13 +238,15 @@ class ComparePage(PlayingPage):
             self.tabs.setCurrentWidget(self._views[judged if judged in result.tables else "Motor"])
         self._show_scores()
 
-    def _remedy(self, comparison: Comparison) -> Remedy | None:
-        """It changes the move and nothing else: the motor waits for the usual button."""
-        if comparison.remedy is None:
-            return None
-        name, choice = REMEDIES[comparison.remedy]
-        is_in_use = comparison.remedy == "shape" and self.document.view.shaper
-        return None if is_in_use else (name, lambda: self.bench.choose(**choice))
+    def _show_verdict(self, comparison: Comparison) -> None:
+        """A remedy changes the move and nothing else: the motor waits for the usual button."""
+        sentence, remedy = comparison.describe(self.bench.units.display), None
+        if comparison.remedy == "shape" and self.document.view.shaper:  # runs do not say that their move was shaped
+            sentence = sentence.removesuffix(REMEDIES["shape"])
+        elif comparison.remedy:
+            name, choice = BUTTONS[comparison.remedy]
+            remedy = (name, partial(self.bench.choose, **choice))
+        self.show_verdict(self.verdict, self.key, sentence, comparison.tone, remedy)
 
     def live_source(self) -> str:
         return "simulated" if self.simulating else super().live_source()

@@ -14,9 +14,8 @@ from icl_core.signals.methods import Run, colour, label
 from icl_core.workflow.known import Identification
 
 UNSCORED = {"trial": "Trial run", "example": "Example run"}
-NAMES = UNSCORED | {"quantised": "As exported"}
 MAY_COG = "On a move this slow, cogging may cause most of the error. Sweep slowly on the Capture page to map it."
-GAINS_TIP = "Run the feedforward under the well-tuned gains, in place of those found on the drive."
+GAINS_TIP = "Run under the well-tuned gains, in place of those found on the drive."
 
 
 class PlayingPage(Page):
@@ -79,4 +78,4 @@ class PlayingPage(Page):
 
 def entries[T](runs: Iterable[tuple[str, T]], source: str) -> dict[str, tuple[str, T]]:
     """Runs by method as legend entries. A later run of a method replaces an earlier one."""
-    return {f"{NAMES.get(method, label(method))} · {source}": (colour(method), run) for method, run in runs}
+    return {f"{UNSCORED.get(method, label(method))} · {source}": (colour(method), run) for method, run in runs}

@@ -6,6 +6,7 @@ from functools import partial
 from icl_app import theme
 from icl_app.analyst import Derived, with_record
 from icl_app.document import STEP_RECORD
+from icl_app.pages.base import scrolling
 from icl_app.pages.playing import PlayingPage, entries
 from icl_app.plots.loop import BodePlot, StepPlot
 from icl_app.units import HERTZ, PERCENT
@@ -22,10 +23,10 @@ from icl_core.signals import Capture, FeedforwardTable, PiGains
 from icl_core.signals.display import Unit
 from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.methods import Run, colour
-from icl_core.workflow.exporting.export import recorded_scale
+from icl_core.workflow.exporting.export import chip_numbers, recorded_scale
 from icl_core.workflow.known import Identification
 from icl_core.workflow.simulated import pi_current
-from icl_core.workflow.tune import TUNED, Tuning, chip_numbers, design_pi, judge_gains, tune
+from icl_core.workflow.tune import TUNED, Tuning, design_pi, judge_gains, tune
 
 TIPS = {
     "Phase margin": "How much more phase lag the loop could bear. More is calmer and slower.",
@@ -45,6 +46,7 @@ class Reasons:
     found: Judgement | None
     new: Judgement
     rows: list[tuple[str, str]]
+    chip: list[tuple[str, str]]  # its parameters, where their scaling is known
 
 
 def reasons(
@@ -66,9 +68,10 @@ def reasons(
         "Bandwidth": new.step is not None and HERTZ.text(new.bandwidth_hz),
         "Overshoot": new.overshoot is not None and PERCENT.text(new.overshoot, 2),
         "Position gain": position_per_s and f"{position_per_s:.3g} /s",
-    } | {name: str(value) for name, value in (chip_numbers(new.gains, recorded_scale(known)) or {}).items()}
+    }
+    chip = [(name, str(value)) for name, value in (chip_numbers(new.gains, recorded_scale(known)) or {}).items()]
     before = judge_gains(known, found) if found and found.kp_a_s_rad else None
-    return Reasons(before, new, [(name, text) for name, text in rows.items() if text])
+    return Reasons(before, new, [(name, text) for name, text in rows.items() if text], chip)
 
 
 class TunePage(PlayingPage):
@@ -91,13 +94,15 @@ class TunePage(PlayingPage):
         self.reset_button = button("Reset", self._forget_typed, "quiet", tip="Forget the gains that you typed.")
         self._gains_card = card("Gains", gains, self.tuned, self.facts, corner=[self.reset_button])
 
+        self.chip = Facts(wide=True)
+        self._chip_view = scrolling(column(card("These gains as the chip's parameters", self.chip), None))
         self.verdict, self.tabs = Banner(folded=True), Views()
         self.loops: dict[str, BodePlot | StepPlot] = {
             "Open loop": BodePlot(closed=False),
             "Closed loop": BodePlot(closed=True),
             "Step": StepPlot(),
         }
-        for name, view in {**self.loops, "Runs": self.plot}.items():
+        for name, view in {**self.loops, "Runs": self.plot, "Chip": self._chip_view}.items():
             self.tabs.add(view, name)
         body = column(self.verdict, self.tabs, gap=8)
         body.setStretchFactor(self.tabs, 1)
@@ -168,6 +173,8 @@ class TunePage(PlayingPage):
         self._gains_card.setVisible(gains is not None)
         self.reset_button.setVisible(self.typed is not None)
         self.facts.show_rows(shown.rows if shown else [])
+        self.chip.show_rows(shown.chip if shown else [])
+        self.tabs.offer(*self.loops.values(), self.plot, self._chip_view if self.chip.rows else None)
         if gains and self.document.prompt:
             size, distance = Mechanics.of(self.document.prompt[0]).distance
             self.kp.set_unit(Unit(f"{effort}·s/{distance}", size))

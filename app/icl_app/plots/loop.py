@@ -82,7 +82,7 @@ def _margins(loop: Judgement, span: tuple[float, float]) -> list[Trace]:
     phase, gain = loop.phase_margin_deg, loop.gain_margin_db
     return [
         *(_level(row, "0 dB and −180°", colour("target"), span, y) for row, y in (("gain", 0.0), ("phase", -180.0))),
-        *_bar("phase", "Margins", loop.crossover_hz, (-180.0, phase - 180.0)),
+        *_bar("phase", "Margins", loop.phase_margin_hz, (-180.0, phase - 180.0)),
         *_bar("gain", "Margins", loop.phase_crossover_hz, (0.0, -gain)),
     ]
 

@@ -207,6 +207,7 @@ class Facts(QWidget):
         while len(self._labels) < len(self.rows):
             name, value = label(role="muted"), label(wrap=True)
             name.setAlignment(Qt.AlignmentFlag.AlignTop)
+            value.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
             value.setAlignment(self._side | Qt.AlignmentFlag.AlignTop)
             self._grid.addWidget(name, len(self._labels), 0)
             self._grid.addWidget(value, len(self._labels), 1)
