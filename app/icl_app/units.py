@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from icl_core.signals.display import LINEAR, Display, Unit
@@ -33,6 +34,7 @@ class Units:
     effort: Unit  # the capture's own
 
     @classmethod
+    @lru_cache  # every refresh asks several times
     def of(cls, speed: str, lead_m: float | None, effort: str = "A") -> Units:
         """Millimetres need a lead; without one they give way to rpm. A log without a shaft has nothing else."""
         if speed not in FAMILIES or (speed == LINEAR and not lead_m):

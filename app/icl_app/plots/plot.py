@@ -66,7 +66,7 @@ class Plot(QFrame):
 
         self.legend = Legend()
         self.legend.toggled.connect(self._refit)
-        self.fit_button = button("Fit", self.fit, "quiet", tip="Show everything again. Drag to pan, scroll to zoom.")
+        self.fit_button = button("Fit", self.fit, "quiet", tip="Undo the zoom. Drag to pan, scroll to zoom.")
         self.save_button = button("Save image…", lambda: self.save_requested.emit(self.image().toImage()), "quiet")
         self.readout = QLabel(self.view, textFormat=Qt.TextFormat.RichText, margin=7)
         self.readout.setObjectName("card")
