@@ -28,8 +28,9 @@ def default_window_rad(move: Profile) -> float:
 
 
 def following_error_rad(table: Profile, run: Capture) -> Array:
-    """Target less position, at the run's times. It counts from the run's start unless both state their positions.
+    """Target less position, at the run's times.
 
+    It counts from the run's start: a drive reaches a stated start only roughly, which is no fault of the method.
     A table makes the filtered speed meet its target, so the position is taken as late as that speed.
     """
     target_rad = _position_at(table, run.time_s)
@@ -37,7 +38,7 @@ def following_error_rad(table: Profile, run: Capture) -> Array:
         return np.asarray(target_rad - target_rad[0] - integrate(run.time_s, run.velocity_rad_s))
     late_rad = aligned_rad(run.time_s, run.velocity_rad_s, run.position_rad)
     error_rad = target_rad - (run.position_rad if late_rad is None else late_rad)
-    return error_rad - error_rad[0] if table.stated_position_rad is None else error_rad
+    return np.asarray(error_rad - error_rad[0])
 
 
 def positioning(table: FeedforwardTable, run: Capture, window_rad: float) -> Positioning:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QScrollArea
+from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QScrollArea, QTabBar
 
 from icl_app import theme
 from icl_app.measuring.meter import metered
@@ -75,6 +75,9 @@ def check_every_page(user):
     for key in user.window.sidebar.steps:
         user.go(key)
         assert user.window.size().toTuple() == (1366, 740)
+        for bar in user.page.findChildren(QTabBar):
+            shown = [index for index in range(bar.count()) if bar.isVisible() and bar.isTabVisible(index)]
+            assert all(bar.rect().contains(bar.tabRect(index)) for index in shown), key
         for area in user.page.findChildren(QScrollArea):
             assert area.widget().width() <= area.viewport().width(), key
         for widget in (*user.window.findChildren(QAbstractButton), *user.window.findChildren(QLabel)):

@@ -98,6 +98,12 @@ def test_position_scores_of_a_known_error():
     assert positioning(table, run_with(table, error), window_rad=0.005).settling_time_s is None
 
 
+def test_a_start_that_was_missed_counts_against_no_method():
+    table = FeedforwardTable.without_feedforward(PointToPoint(30, 0.8, 4).profile())
+    found = positioning(table, run_with(table, np.full(len(table), 0.08)), window_rad=0.03)
+    assert max(found.following_rad, found.final_error_rad, found.overshoot_rad) < 0.003
+
+
 def test_a_stuck_motor_does_not_win_and_the_sentence_has_the_tables_digits():
     table = FeedforwardTable.without_feedforward(Ramp(0.5, 0.4, 0.5).profile())
     stuck, jerky = run_with(table, table.position_rad), run_with(table, 0.02 * np.sin(60 * table.time_s))

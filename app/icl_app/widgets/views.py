@@ -24,5 +24,6 @@ class Views(QStackedWidget):
         for index in range(self.count()):
             if self.bar.isTabVisible(index) != (shown := self.widget(index) in offered):
                 self.bar.setTabVisible(index, shown)
+                self.bar.updateGeometry()  # Qt forgets to
         self.bar.setCurrentIndex(self.currentIndex())
         self.bar.setVisible(len(offered) > 1)
