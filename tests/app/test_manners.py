@@ -75,6 +75,7 @@ def check_every_page(user):
     for key in user.window.sidebar.steps:
         user.go(key)
         assert user.window.size().toTuple() == (1366, 740)
+        assert not user.page.results.verticalScrollBar().isVisible(), key
         for bar in user.page.findChildren(QTabBar):
             shown = [index for index in range(bar.count()) if bar.isVisible() and bar.isTabVisible(index)]
             assert all(bar.rect().contains(bar.tabRect(index)) for index in shown), key

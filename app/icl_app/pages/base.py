@@ -58,7 +58,8 @@ class Page(QWidget):
         purpose = label(self.purpose, "muted", wrap=True)
         heading = row(label(self.title, "title"), purpose, *([views.bar] if views else []), gap=14)
         heading.setStretchFactor(purpose, 1)
-        content = row(side, body)
+        self.results = scrolling(body)  # only in a window too low for the plots
+        content = row(side, self.results)
         content.setStretch(1, 1)
         layout = column(heading, self.banner, content)
         layout.setStretchFactor(content, 1)

@@ -21,6 +21,7 @@ IMAGE_SCALE = 2
 READOUT_OFFSET = 14
 X_AXIS_HEIGHT = 38
 ROW_GAP = 10
+LEAST_ROW_HEIGHT = 60
 MOST_COUNTS = 10
 
 
@@ -45,7 +46,7 @@ class Plot(QFrame):
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.view = pg.GraphicsLayoutWidget()
         self.view.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.view.setMinimumSize(200, 130)
+        self.view.setMinimumSize(200, X_AXIS_HEIGHT + max(len(rows), 2) * LEAST_ROW_HEIGHT)
         self.view.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.view.ci.setContentsMargins(0, 4, 6, 0)
         self.view.ci.setSpacing(ROW_GAP)

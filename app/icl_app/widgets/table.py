@@ -49,6 +49,7 @@ class ResultTable(QTableWidget):
                     item.setFont(bold)
                 self.setItem(line, index, item)
         self.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
+        self.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideRight)
         self.setFixedHeight(HEADER_HEIGHT + ROW_HEIGHT * len(rows) + 2)
 
 
