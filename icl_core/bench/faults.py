@@ -16,15 +16,16 @@ import numpy as np
 from icl_core.bench.verdict import Verdict, judge
 from icl_core.drive.safety.plan import fastest_rad_s
 from icl_core.drive.tmc9660.link import POLL_S
+from icl_core.drive.tmc9660.units import Notes
 from icl_core.emulator import FAULT_KINDS, LINKS, Board, Emulator, Fault, Switches, hanging
 from icl_core.emulator import parameters as ap
 from icl_core.emulator.examples import EXAMPLES
 from icl_core.emulator.faults import FRAME_FAULTS
 from icl_core.errors import DriveError
 from icl_core.jobs import SILENT, Job
-from icl_core.signals import Capture, FeedforwardTable, Limits
+from icl_core.signals import Capture, FeedforwardTable, Limits, PiGains
 from icl_core.signals.moves import SPEED_SHARE, default_move
-from icl_core.sim.rigs import RIGS
+from icl_core.sim.rigs import ALL_RIGS, RIGS
 from icl_core.workflow.default_moves import rigid_feedforward_a
 from icl_core.workflow.exporting.export import export
 from icl_core.workflow.playing.recorded import recorded_loop
@@ -33,6 +34,7 @@ from icl_core.workflow.session import ChirpOptions, connect_emulated
 
 CHIRP = ChirpOptions(duration_s=10.0)
 ACCELERATION_SHARE = 0.4  # of what the current limit allows
+POSITION_GAIN_PER_S = 4.0  # about a fifth of the untuned loops' crossover
 GIVE_UP_S = 120.0  # after the fault. The port then vanishes, so that a driver that hangs cannot hang the benchmark.
 SETTLE_S = 10.0
 WEIGHT_NM, HANGING_TRAVEL_RAD = 0.025, (-100.0, 100.0)
@@ -54,10 +56,13 @@ class Machine(NamedTuple):
     falls: bool = False  # a hanging load, with a brake
     realigns: bool = False  # the chip aligns its encoder at every switch-on, and does not show it
     script: bool = False  # the move is played by an exported script, in place of a session
+    position: bool = False  # in the chip's position loop
+    mapped: bool = False  # with the model's position terms, from an earlier session whose phase has to be found again
 
     def __str__(self) -> str:
         kind = f"{'hanging ' * self.falls}{'realigning ' * self.realigns}{self.rig}{' on Hall' * self.hall}"
-        return f"{'script on ' * self.script}{kind}, {self.link}"
+        how = " in position mode" * self.position + " with a map" * self.mapped
+        return f"{'script on ' * self.script}{kind}{how}, {self.link}"
 
 
 MACHINES = [
@@ -70,6 +75,15 @@ MACHINES = [
     Machine("bldc", "bridge-v3", hall=True, script=True),
     Machine("adi-hall", "uart", script=True),
     Machine("adi-spi", "bridge-v3", script=True),
+    Machine("arm", "uart", mapped=True),
+    Machine("arm", "bridge-v3", position=True, mapped=True),
+    Machine("arm", "bridge-v1"),
+    Machine("screw", "bridge-v3", mapped=True),
+    Machine("screw", "bridge-v1", position=True),
+    Machine("stepper", "uart", mapped=True),
+    Machine("slide", "uart", position=True),
+    Machine("bldc", "bridge-v3", hall=True, position=True),
+    Machine("screw", "uart", script=True, position=True, mapped=True),
 ]
 
 
@@ -91,7 +105,7 @@ def _emulator(machine: Machine, seed: int) -> Emulator:
     survive = bool(np.random.default_rng([seed, 1]).integers(2))
     switches = Switches(targets_survive=survive, realigns="silently" if machine.realigns else "never")
     brake: Literal["holds", "none"] = "holds" if machine.falls else "none"
-    rig, board = EXAMPLES.get(machine.rig) or (RIGS[machine.rig], Board(hall=machine.hall, brake=brake))
+    rig, board = EXAMPLES.get(machine.rig) or (ALL_RIGS[machine.rig], Board(hall=machine.hall, brake=brake))
     if machine.rig == "factory-stepper":  # which is refused until its current loop is quicker
         board = replace(board, parameters={**board.parameters, **ADVISED_CURRENT_GAINS})
     if machine.falls:
@@ -106,7 +120,17 @@ def _accepted_limits(capture: Capture, limits: Limits) -> Limits:
     return replace(limits, max_speed_rad_s=min(limits.max_speed_rad_s, accepted_rad_s / SPEED_SHARE))
 
 
-def _session(emulator: Emulator) -> tuple[Capture, FeedforwardTable]:
+@cache
+def _terms(machine: Machine) -> Notes:
+    """As the model's tables carry them. They come from a session with an origin of its own."""
+    emulator = _emulator(machine, 0)
+    emulator.sleep(1.0)
+    with connect_emulated(emulator) as session:
+        terms = identify([session.capture(), session.capture_ripple()]).position_terms
+    return terms.as_notes() if terms else {}
+
+
+def _session(machine: Machine, emulator: Emulator) -> tuple[Capture, FeedforwardTable, PiGains]:
     """What a user does: connect, check, capture a chirp, run a move with feedforward and leave."""
     with connect_emulated(emulator) as session:
         if session.info.problems:
@@ -117,22 +141,24 @@ def _session(emulator: Emulator) -> tuple[Capture, FeedforwardTable]:
         acceleration = ACCELERATION_SHARE * session.limits.max_current_a / load.inertia_a_s2_rad
         move = default_move(_accepted_limits(capture, session.limits), acceleration).profile(session.rate_hz)
         table = FeedforwardTable.of(move, rigid_feedforward_a(move, load) + report.holding_a, "physics")
-        session.play(table)
-    return capture, table
+        table = replace(table, notes=_terms(machine)) if machine.mapped else table
+        gains = replace(session.gains, position_per_s=POSITION_GAIN_PER_S if machine.position else None)
+        session.play(table, gains=gains)
+    return capture, table, gains
 
 
 @cache
 def _script(machine: Machine) -> dict[str, Any]:
     """The names in the file that the export writes after an undisturbed session."""
-    capture, table = _session(_emulator(machine, 0))
+    capture, table, gains = _session(machine, _emulator(machine, 0))
     with TemporaryDirectory() as folder:
-        export(path := Path(folder, "play.py"), table, identification=identify(capture))
+        export(path := Path(folder, "play.py"), table, identification=identify(capture), gains=gains)
         return runpy.run_path(str(path))
 
 
 def _work(machine: Machine, emulator: Emulator) -> None:
     if not machine.script:
-        _session(emulator)
+        _session(machine, emulator)
         return
     names, port = _script(machine), emulator.open(timeout=POLL_S)
     try:

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from icl_core.cli.file_options import FILE, Amount, Command
+from icl_core.cli.file_options import FILE, Amount, Command, parse_gains
 from icl_core.errors import DriveError, IclError, InputError
 from icl_core.jobs import Job
 lazy from icl_core.drive.errors import GainsUnusable
@@ -46,7 +46,10 @@ _DRIVE: dict[str, dict[str, Any]] = {
     "--counts-per-turn": {"type": float, "help": "The encoder's counts per turn."},
     "--current-scaling": {"type": int, "help": "The chip's CURRENT_SCALING_FACTOR."},
     "--shunt": {"metavar": "OHMS", "help": "The board's shunts, such as 3mohm. Sets the current scaling."},
-    "--gains": {"metavar": "KP,KI|safe", "help": "Velocity gains in A·s/rad and A/rad, in place of the chip's."},
+    "--gains": {
+        "metavar": "KP,KI|safe",
+        "help": "Velocity gains in A·s/rad and A/rad, in place of the chip's. A notch adds ,HZ,DEPTH,WIDTH.",
+    },
     "--position-gain": {"type": float, "metavar": "PER_S", "help": "Run moves in the chip's position loop."},
     "--diagnostics": {"type": FILE, "metavar": "ZIP", "help": "Save a bundle for a bug report, however it ends."},
 }
@@ -85,7 +88,7 @@ class DriveOptions:
         self, job: Job, captures: Sequence[Capture] = (), table: FeedforwardTable | None = None
     ) -> Iterator[Session]:
         """Connected and checked; the emulated bldc rig unless a drive is named. A limited axis ends where it began."""
-        gains = PiGains(*_numbers(self.gains)) if self.gains and self.gains != "safe" else None
+        gains = None if self.gains == "safe" else parse_gains(self.gains)
         PiGains(0.0, 0.0, position_per_s=self.position_gain)  # refused before anything moves
         with self.connected(job, moves=True) as session:
             if why_not := why_not_play(captures, session):  # before the check moves anything
@@ -193,14 +196,6 @@ def drive_options(command: Command) -> Command:
 def require_drive(drive: DriveOptions) -> None:
     if not drive.given:
         raise InputError("Name the drive with --port (`icltune ports` lists them), or an emulated one with --rig.")
-
-
-def _numbers(gains: str) -> tuple[float, float]:
-    try:
-        kp, ki = map(float, gains.split(","))
-    except ValueError:
-        raise InputError(f"Write the gains as KP,KI, such as 0.09,0.3, or as safe, not {gains!r}.") from None
-    return kp, ki
 
 
 def _return_to_origin(session: Session, job: Job) -> None:

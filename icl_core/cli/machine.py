@@ -67,6 +67,6 @@ def machine(
 
 
 def tuned_gains(player: Player, identification: Identification, job: Job) -> PiGains:
-    tuning = tune(player, identification.captures, job=job)
+    tuning = tune(player, identification, job=job)
     job.on_notice(tuning.sentence)
     return tuning.gains

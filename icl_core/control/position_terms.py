@@ -23,6 +23,7 @@ from icl_core.signals.resample import FineMove
 
 NOTE = "position_terms_v1"
 PHASE_DOUBT_RAD, ORDER_DOUBT = 0.5, 3e-4  # a fit is surer of an order than it should be
+MOST_SWING_RAD = 1.3  # of its phase, in one tick
 PAST_RESONANCE = 1.2
 LOWEST_MAPPED = 0.9  # periods a turn
 LOWEST_MAPPED_UNDER_LOAD = 1.5  # on an arm with no gearbox, once a turn is the weight, which no stop may let go of
@@ -40,6 +41,7 @@ class PositionTerms:
     step_s: Annotated[float, Field(gt=1e-7)]  # these three are how the machine renders a table
     lead_s: Annotated[float, Field(gt=-1, lt=10)]
     smoothing_s: float
+    current_lag_s: Annotated[float, Field(ge=0, lt=10)]
     inertia_a_s2_rad: float
     sprung_load: Coupling | None
     resonant: bool
@@ -78,6 +80,7 @@ class PositionTerms:
             STEP / prompt.band_hz,
             machine.lead_s,
             math.sqrt(max(machine.delay_s, 0.0) ** 2 * p.blur + machine.current_lag_s**2),
+            machine.current_lag_s,
             machine.inertia_a_s2_rad,
             machine.sprung_load,
             machine.resonant,
@@ -102,6 +105,10 @@ class PositionTerms:
     @property
     def rotor_inertia_a_s2_rad(self) -> float:
         return self.inertia_a_s2_rad * (1 - (self.sprung_load.load_share if self.sprung_load else 0.0))
+
+    def least_rate_hz(self, harmonic: Harmonic) -> float:
+        """A rotor swings in each dip of a ripple. A player that answers much later only feeds that swing."""
+        return math.sqrt(harmonic.amplitude_a * harmonic.order / self.rotor_inertia_a_s2_rad) / MOST_SWING_RAD
 
     def _harmonic(self, wave: Wave) -> Harmonic:
         harmonic = Harmonic(wave.order, math.hypot(wave.sine, wave.cosine), math.atan2(wave.cosine, wave.sine))
@@ -147,13 +154,9 @@ class PositionTerms:
 _ADAPTER = TypeAdapter(PositionTerms)
 
 
-def split_ripple(table: FeedforwardTable) -> tuple[FeedforwardTable, tuple[Harmonic, ...]]:
-    """The table without its own ripple, and the map that takes its place."""
-    if (terms := PositionTerms.from_notes(table.notes)) is None:
-        return table, ()
-    notes = {**table.notes, **replace(terms, ripple=()).as_notes()}
-    harmonics = tuple(replace(each, amplitude_a=terms.gain * each.amplitude_a) for each in terms.harmonics)
-    return replace(table, iq_a=table.iq_a - terms.ripple_a(table), notes=notes), harmonics
+def own_ripple_a(table: FeedforwardTable) -> Array:
+    terms = PositionTerms.from_notes(table.notes)
+    return terms.ripple_a(table) if terms else np.zeros(len(table))
 
 
 def weakened(table: FeedforwardTable, gain: float) -> FeedforwardTable:

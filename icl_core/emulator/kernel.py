@@ -373,6 +373,8 @@ def _publish(m: Machine) -> None:
     memory[ap.VELOCITY_INTEGRATOR] = _round(_clamp(loop.integral_a * loop.integrator_counts_per_a, 2.0**31 - 1))
     memory[ap.ACTUAL_POSITION] = _position(m)
     memory[ap.SPI_VALUE if m.bench.has_spi else ap.ABN_VALUE] = math.floor(m.bench.encoder_counts) % loop.encoder_steps
+    hall_counts = _round(_hall_rad(m, memory[ap.HALL_EXTRAPOLATION] != 0) / math.tau * ap.ELECTRICAL_COUNTS)
+    memory[ap.HALL_ANGLE] = _int32(hall_counts << 16) >> 16
     memory[ap.EXTERNAL_TEMPERATURE] = EXTERNAL_SENSOR_COUNTS
     memory[ap.TORQUE_SUM] = _int32(_round(loop.torque_sum))
     memory[ap.VELOCITY_SUM] = _int32(_round(loop.velocity_sum))

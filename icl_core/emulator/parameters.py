@@ -45,7 +45,7 @@ _OTHER_SETTINGS = (
     (BANKS + 3 * BANK_SIZE, BANKS + 3 * BANK_SIZE + 2), (BANKS + 3 * BANK_SIZE + 10, BANKS + 3 * BANK_SIZE + 31),
 )  # fmt: skip
 _OTHER_READINGS = (
-    (13, 16), (38, 41), (45, 45), (70, 70), (74, 74), (89, 89), (117, 119), (150, 151), (154, 154), (168, 170),
+    (13, 16), (38, 41), (45, 45), (70, 70), (89, 89), (117, 119), (150, 151), (154, 154), (168, 170),
     (178, 178), (193, 193), (304, 307), (311, 313), (332, 332),
 )  # fmt: skip
 TABLE |= {n: Entry(*INT32, 0, writable=True) for first, last in _OTHER_SETTINGS for n in range(first, last + 1)}
@@ -79,6 +79,7 @@ ACCELERATION_FF_ENABLE = _setting(67, FLAG)
 VELOCITY_FF_ENABLE = _setting(68, FLAG)
 RAMP_VELOCITY = _reading(69)
 
+HALL_ANGLE = _reading(74)
 HALL_SECTOR_OFFSET = _setting(75, (0, 5))
 HALL_INVERTED = _setting(83, FLAG)
 HALL_EXTRAPOLATION = _setting(84, FLAG)

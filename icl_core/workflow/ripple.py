@@ -14,6 +14,7 @@ from icl_core.workflow.known import Identification
 from icl_core.workflow.playing import placing
 from icl_core.workflow.playing.recorded import recorded_rate_hz, recorded_setups
 
+LINEAR_SOURCE = "a screw, a pulley or magnets with this pitch"
 POINTS_PER_PERIOD, MOST_POINTS, FEWEST_PERIODS = 24, 10_000, 4
 
 
@@ -37,15 +38,21 @@ class RippleReport:
     def rows(self) -> list[tuple[str, str]]:
         def text(each: Order) -> str:
             reach = f"up to {each.fades_from_rad_s / RPM:.3g} rpm" if each.gone_at_rad_s else "not on this link"
-            return f"{self.units.text(each.amplitude_a, digits=2)}: {each.source}. Cancelled {reach}"
+            found = f"{self.units.text(each.amplitude_a, digits=2)}: {each.source}"
+            return found if self.units.has_no_shaft else f"{found}. Cancelled {reach}"
 
-        return [(f"{each.order:.4g} a turn", text(each)) for each in self.orders]
+        return [(self._pitch(each), text(each)) for each in self.orders]
+
+    def _pitch(self, each: Order) -> str:
+        return f"every {1e3 * math.tau / each.order:.3g} mm" if self.units.has_no_shaft else f"{each.order:.4g} a turn"
 
     @property
     def sentence(self) -> str:
         largest = self.orders[0]
         size = self.units.text(largest.amplitude_a, digits=2)
-        return f"The largest ripple takes {size}, {largest.order:.4g} a turn: probably {largest.source}. {self.fading}"
+        return (
+            f"The largest ripple takes {size}, {self._pitch(largest)}: probably {largest.source}. {self.fading}".strip()
+        )
 
 
 def likely_source(order: float, setup: Setup | None = None) -> str:
@@ -74,7 +81,8 @@ def ripple_report(known: Identification, rate_hz: float | None = None) -> Ripple
 
     def described(each: Harmonic) -> Order:
         speeds_rad_s = fading_rad_s(each, rate_hz) if each in followed else (0.0, 0.0)
-        return Order(each.order, each.amplitude_a, likely_source(each.order, setup), *speeds_rad_s)
+        source = LINEAR_SOURCE if known.mechanics.has_no_shaft else likely_source(each.order, setup)
+        return Order(each.order, each.amplitude_a, source, *speeds_rad_s)
 
     orders = [each.order for each in harmonics]
     turns = min(FEWEST_PERIODS / min(orders), 1.0)
@@ -82,5 +90,5 @@ def ripple_report(known: Identification, rate_hz: float | None = None) -> Ripple
     current_a = np.sum(
         [each.amplitude_a * np.sin(each.order * angle_rad + each.phase_rad) for each in harmonics], axis=0
     )
-    fading = placing.fading_sentence(harmonics[0], followed, rate_hz)
+    fading = "" if known.mechanics.has_no_shaft else placing.fading_sentence(harmonics[0], followed, rate_hz)
     return RippleReport(angle_rad, current_a, tuple(map(described, harmonics)), known.mechanics, fading)

@@ -21,7 +21,6 @@ from icl_core.drive.streaming.phase import find_turns, turned
 from icl_core.drive.tmc9660.diagnostics import save_bundle
 from icl_core.drive.tmc9660.link import POLL_S
 from icl_core.drive.tmc9660.motor.axis import Axis
-from icl_core.drive.tmc9660.parameters import NOTCH, POSITION_GAINS
 from icl_core.drive.tmc9660.ports import DEFAULT_BAUD, PortInfo, list_ports
 from icl_core.drive.tmc9660.setup import DriveInfo, Setup
 from icl_core.drive.tmc9660.status import Status
@@ -160,11 +159,11 @@ class Session:
 
     def chip_gains(self, gains: PiGains) -> dict[str, int]:
         """By parameter. Those of the position loop are among them once a run has measured its arithmetic."""
-        scale, factor = self.scale, self.status.position_factor
-        values = dict(zip(NOTCH, scale.notch_to_chip(gains.notch), strict=False))
+        values, factor = self.scale.by_name(gains), self.status.position_factor
         if gains.position_per_s and factor:
-            values |= zip(POSITION_GAINS, scale.position_gain_to_chip(gains.position_per_s, factor), strict=False)
-        return scale.gains_to_chip(gains).by_name | {parameter.name: value for parameter, value in values.items()}
+            numbers = self.scale.position_gain_to_chip(gains.position_per_s, factor)
+            values |= zip(("POSITION_P", "POSITION_NORM_P"), numbers, strict=True)
+        return values
 
     def stop(self) -> None:
         """End the call in progress with a controlled stop, or switch off a motor that was found live."""
@@ -299,8 +298,7 @@ class Session:
             ripple = placing.followed(terms, self.rate_hz)
             if ripple and not placing.is_same_frame(terms, planner.status.origin_stamp_s):
                 job.on_notice(placing.FINDING_PHASE)
-                delay_s = self.scale.filter_delay_s
-                search = placing.phase_search(terms, planner.own_loop, self.limits, position_rad, delay_s)
+                search = placing.phase_search(terms, planner.own_loop, self.limits, position_rad)
                 ripple = turned(ripple, self._host.call(Driver.run, find_turns, search) if search else {}, position_rad)
             for notice in placing.notices(terms, ripple, planner.knows_place(terms), self.rate_hz):
                 job.on_notice(notice)
@@ -320,6 +318,8 @@ class Session:
         if terms or self.limits.load_can_fall:  # these depend on where the axis now stands
             start_rad = self._read_position()
             loop, move = self._planner.move(table, gains, start_rad, ripple)
+            if terms and (notice := placing.beyond_travel(table, terms, start_rad)):
+                job.on_notice(notice)
         if move.clipping:
             job.on_notice(move.clipping)
         loop = replace(loop, reads_position=bool(sweeping) and name == RIPPLE)

@@ -3,6 +3,7 @@ import pytest
 
 from icl_core.emulator import Emulator
 from icl_core.signals import FeedforwardTable
+from icl_core.workflow.predict import identify
 from icl_core.workflow.session import connect_emulated
 
 
@@ -32,3 +33,10 @@ def trapezoid():
         return FeedforwardTable(time_s, velocity, iq_a * (velocity != 0))
 
     return table
+
+
+@pytest.fixture(scope="session")
+def cogging():
+    """The stepper, from a chirp and a sweep for its ripple."""
+    with connect_emulated("stepper") as session:
+        return identify([session.capture(), session.capture_ripple()])

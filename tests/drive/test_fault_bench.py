@@ -28,7 +28,7 @@ def test_the_verdict_catches_a_broken_driver(monkeypatch, sabotage, kind, findin
     assert any(finding in str(run_trial(seed)) for seed in seeds)
 
 
-@pytest.mark.parametrize("at_s", [19.982239, 20.4111, 24.092])
+@pytest.mark.parametrize("at_s", [19.938239, 19.982239, 20.3671, 24.048])
 def test_a_torque_reversed_by_lost_encoder_counts_stays_under_the_speed_limit(at_s):
     trial = strike(Machine("stepper", "bridge-v1"), Fault("dead-encoder", at_s, 0.111221), 50029)
     assert (trial.verdict.motor_was_live, trial.verdict.violations) == (True, ())
@@ -36,7 +36,7 @@ def test_a_torque_reversed_by_lost_encoder_counts_stays_under_the_speed_limit(at
 
 def test_a_target_that_chases_such_a_runaway_does_not_hide_it(monkeypatch):
     monkeypatch.setattr("icl_core.drive.safety.plan.SLOW_LINK_HZ", 0.0)  # which leaves it to the guard alone
-    verdict = strike(Machine("stepper", "bridge-v1"), Fault("dead-encoder", 20.4111, 0.111221), 50029).verdict
+    verdict = strike(Machine("stepper", "bridge-v1"), Fault("dead-encoder", 20.3671, 0.111221), 50029).verdict
     assert (verdict.violations, "against its current" in verdict.message) == ((), True)
 
 
@@ -97,3 +97,19 @@ def test_no_bad_frame_waits_out_a_short_heartbeat(bench, link):
             with pytest.raises(RunAborted, match="stopped answering"):
                 session.check()
             assert [off.cause for off in emulator.truth.switch_offs] == ["host"], kind
+
+
+def test_a_jam_stops_an_arm_whatever_it_weighs():
+    verdict = strike(Machine("arm", "uart"), Fault("stall", 18.0, size=5.0), 1).verdict
+    assert (verdict.violations, "stalled" in verdict.message, verdict.to_off_s < 0.5) == ((), True, True)
+
+
+@pytest.mark.parametrize(("link", "at_s"), [("bridge-v3", 2.061), ("bridge-v1", 4.881)])
+def test_an_arm_whose_encoder_is_dead_does_not_fall_while_it_is_weighed(link, at_s):
+    verdict = strike(Machine("arm", link), Fault("dead-encoder", at_s), 100757).verdict
+    assert (verdict.violations, "speed does not show it" in verdict.message) == ((), True)
+
+
+def test_a_link_that_has_become_slow_switches_nothing_on():
+    verdict = strike(Machine("slide", "uart"), Fault("late-reply", 4.289, math.inf, 0.0745), 100473).verdict
+    assert (verdict.violations, "too slow" in verdict.message) == ((), True)

@@ -92,7 +92,7 @@ def test_it_tracks_better_than_the_pi_alone_and_leaves_the_chip_as_found(tmp_pat
     assert (armed, settings(emulator), truth.forbidden, truth.powered) == ([0.397], found, (), False)
     assert [(off.cause, round(off.speed_rad_s)) for off in truth.switch_offs] == [
         ("host", pytest.approx(0, abs=2))
-    ] * 2  # the nudge too
+    ] * 3  # the nudge and the search for the ripple's phase too
     export(tmp_path / "pi.py", FeedforwardTable.without_feedforward(MOVE.profile()), identification=known)
     assert with_table < error_rad_s(run(tmp_path / "pi.py", Emulator())) / 3
 

@@ -4,7 +4,7 @@ import math
 from collections import deque
 
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.safety.machine import CLEAR_MOTION_RAD, PULSE_S, STALE_S, Follower, Loop
+from icl_core.drive.safety.machine import CLEAR_MOTION_RAD, PULSE_S, STALE_S, Follower, Loop, Machine
 from icl_core.drive.safety.motor import Motor
 
 MEMORY_S = 0.25  # the speed may be anything that the target or the model's speed was this recently
@@ -16,6 +16,7 @@ DRIFT_S, MODEL_STEP_S = 0.05, 0.01
 SWING, SWINGS, SWINGS_WITHIN_S = 0.12, 6, 1.2
 CURRENT_SWING = 0.7  # of the current limit
 SATURATED_S = 1.0
+WEIGHING_RAD, WEIGHING_S = 3.0, 0.1  # over which a change of weight is believed
 FORESIGHT_S = 0.25  # for a motor that gains speed against its current
 
 STALLED = "The motor stalled: it does not turn although current flows. Check for a jam, a hard stop or a dead sensor."
@@ -95,6 +96,7 @@ class Guard(TravelGuard):
         self._impulse_a_s = self._drift_rad_s = self._speed_rad_s = self._deviation_rad_s = self._moved_at_rad = 0.0
         self._speed_swings, self._model_swings = Swings(swing_rad_s), Swings(0.08 * size)
         self._current_swings = Swings(CURRENT_SWING * loop.current_a)
+        self._further_weight_a = 0.0
         self._position_rad, self._counted_rad, self._doubt_rad = axis.position_rad, 0.0, 0.0
         self._pushing_a, self._obeyed = 0.0, (start_s, 0.0)  # the time and speed when it last did as its current asks
 
@@ -112,6 +114,8 @@ class Guard(TravelGuard):
             self._check_torque_sign(time_s, speed_rad_s, self._model)
         elif speed_rad_s * self._setpoints[0] < 0 and abs(speed_rad_s) > 1.2 * self._loop.speed_rad_s:
             raise RunAborted(REVERSED, "runaway")  # no lag of a jog explains that, and its slack is wide
+        if self._machine and self._axis.limits.load_can_fall:
+            self._weigh(dt_s, speed_rad_s, self._machine)
         self._speed_rad_s = speed_rad_s
         self._check_following(time_s, speed_rad_s)
         self._check_travel(dt_s, speed_rad_s)
@@ -130,6 +134,7 @@ class Guard(TravelGuard):
             self._saturated_since_s = math.inf
         self._saturated_since_s = min(self._saturated_since_s, time_s)
         self._pushing_a = pushing_a = current_a - self._loop.holding_a
+        pushing_a -= self._further_weight_a
         surplus_a = math.copysign(max(abs(pushing_a) - self._breakaway_a, 0.0), pushing_a)
         self._impulse_a_s = self._impulse_a_s + surplus_a * min(dt_s, 2 / self._loop.rate_hz, 0.02) if stuck else 0.0
         if abs(self._impulse_a_s) > self._stalled_a_s or time_s - self._saturated_since_s > SATURATED_S:
@@ -143,6 +148,13 @@ class Guard(TravelGuard):
         self._position_rad, self._counted_rad, self._doubt_rad = position_rad, 0.0, 0.0
         if abs(mismatch_rad) > allowed_rad and not self._axis.has_one_sensor:
             raise RunAborted("The position and the speed disagree. Check the sensors and their counts.", "sensor")
+
+    def _weigh(self, dt_s: float, speed_rad_s: float, machine: Machine) -> None:
+        """An arm's weight changes as it swings, and holding that is no stall. A jam is too sudden to pass for it."""
+        mean_rad_s = (speed_rad_s + self._speed_rad_s) / 2
+        left_a = self._pushing_a - math.copysign(machine.friction_a(mean_rad_s), mean_rad_s) - self._further_weight_a
+        impulse_a_s = left_a * dt_s - machine.inertia_a_s2_rad * (speed_rad_s - self._speed_rad_s)
+        self._further_weight_a += impulse_a_s * min(abs(mean_rad_s) / WEIGHING_RAD, 0.5 / max(dt_s, WEIGHING_S))
 
     def _advance_model(self, time_s: float) -> None:
         if self._model:

@@ -60,6 +60,8 @@ class Loop:
     offset_scale: float = 0.0  # the current for each ampere of the drive's feedforward input; 0 leaves that alone
     most_feedforward_a: float = math.inf  # that the input can give
     breakaway_a: float = math.inf  # what is known to move the rotor, while there is no `machine`
+    update_s: float = 0.0  # the period of the drive's own velocity loop
+    filter_delay_s: float = 0.0  # of the speed that the drive reports
     current_lag_s: float = TYPICAL_CURRENT_LAG_S
     ripple: tuple[Harmonic, ...] = ()  # looked up at the measured position
     rotor_inertia_a_s2_rad: float = math.inf  # what that ripple shakes, without a load behind a spring

@@ -24,7 +24,7 @@ class _Rotor(NamedTuple):
 
 class Lookup:
     def __init__(self, loop: Loop) -> None:
-        self._loop, self._period_s = loop, 1 / loop.rate_hz
+        self._loop = loop
         fine = [each for each in loop.ripple if each.order >= FINE_ORDER]
         self._fine_until_rad_s = max((fading_rad_s(each, loop.rate_hz)[1] for each in fine), default=0.0)
         self._rotor: _Rotor | None = None  # at the last reading, if that was in the last tick
@@ -36,10 +36,12 @@ class Lookup:
         """At every tick. For coarse orders, the speed fills in between occasional readings."""
         return abs(target_rad_s) < self._fine_until_rad_s
 
-    def current_a(self, now_s: float, target_rad_s: float, read: tuple[float, float], speed_rad_s: float) -> float:
+    def current_a(
+        self, now_s: float, tick_s: float, target_rad_s: float, read: tuple[float, float], speed_rad_s: float
+    ) -> float:
         """For a write that leaves now. `read` is when the position was last asked for, and the answer."""
         loop, arrival_s = self._loop, now_s + self._loop.current_lag_s
-        self._swing_rad_s *= math.exp(-self._period_s / FORGETTING_S)
+        self._swing_rad_s *= math.exp(-tick_s / FORGETTING_S)
         if self.needs_position(target_rad_s):
             self._rotor = rotor = self._corrected(*read, target_rad_s)
             self._swing_rad_s = max(self._swing_rad_s, SWING_SHARE * abs(rotor.speed_rad_s))
@@ -49,7 +51,7 @@ class Lookup:
             since_s, position_rad = max(self._reckoned, read)
             self._rotor, self._reckoned = None, (now_s, position_rad + speed_rad_s * (now_s - since_s))
             position_rad = self._reckoned[1] + speed_rad_s * loop.current_lag_s
-        position_rad += speed_rad_s * self._period_s / 2
+        position_rad += speed_rad_s * tick_s / 2
         fastest_rad_s = max(abs(target_rad_s), self._swing_rad_s)
         current_a = sum(
             sent_a(each, fastest_rad_s, loop.rate_hz, loop.current_lag_s) * each.wave(position_rad)

@@ -54,7 +54,7 @@ def find_turns(axis: Axis, search: PhaseSearch) -> dict[float, float]:
         for (before_s, before), (after_s, after) in pairwise(speeds):
             due = search.plan.at(before_s)
             if due and math.isclose(abs(due[0]), probe.speed_rad_s, rel_tol=0.01):
-                at_s = (before_s + after_s) / 2 - axis.info.scale.filter_delay_s
+                at_s = (before_s + after_s) / 2 - search.loop.filter_delay_s
                 left_a = _between(currents, at_s) - probe.inertia_a_s2_rad * (after - before) / (after_s - before_s)
                 ways[due[0] > 0].append((probe.harmonic.order * _between(positions, at_s), left_a))
         if min(map(len, ways.values())) >= FEWEST_SAMPLES:
@@ -75,6 +75,16 @@ def turned(harmonics: Sequence[Harmonic], turns: dict[float, float], here_rad: f
             turn_rad = turns[max(bases)] * harmonic.order / max(bases)
             known.append(replace(harmonic, phase_rad=harmonic.phase_rad + turn_rad, centre_rad=here_rad))
     return tuple(known)
+
+
+def lost_phases(wanted: Sequence[Harmonic], found: Sequence[Harmonic]) -> str | None:
+    lost = [f"{each.order:.4g}" for each in wanted if each.order not in {known.order for known in found}]
+    if not lost:
+        return None
+    return (
+        f"The phase of the ripple of order {', '.join(lost)} could not be found again, so that is left out: "
+        "in the wrong phase it would double. Capture the ripple again."
+    )
 
 
 def _between(series: list[tuple[float, float]], time_s: float) -> float:

@@ -18,6 +18,7 @@ SATURATED = 0.97  # of the current limit
 def to_capture(trace: Trace, table: FeedforwardTable, move: Move, loop: Loop, lag_s: float | None) -> Capture | None:
     """One row for each velocity read during the table, on the table's clock. None if there are too few."""
     velocity, current, position = map(trace.read, (Channel.VELOCITY, Channel.CURRENT, Channel.POSITION))
+    velocity = Series(velocity.time_s - loop.update_s / 2, velocity.values)  # a reading is of the loop's last update
     half_tick_s, lag_s = 0.5 / loop.rate_hz, lag_s or TYPICAL_CURRENT_LAG_S
     inside = np.abs(velocity.time_s - move.start_s - table.duration_s / 2) <= table.duration_s / 2 + half_tick_s
     if inside.sum() < 2 or len(current.time_s) < 2:
@@ -37,7 +38,7 @@ def to_capture(trace: Trace, table: FeedforwardTable, move: Move, loop: Loop, la
         velocity.values[inside],
         iq_a.clip(smooth_a.min(), smooth_a.max()),
         np.interp(table_s, table.time_s, table.velocity_rad_s),
-        _position(position, velocity, time_s) if len(position.time_s) else None,
+        _position(position, velocity, time_s, loop.filter_delay_s) if len(position.time_s) else None,
         np.interp(table_s, ticks_s, move.feedforward_a),
         gains=loop.gains,
         current_limit_a=loop.current_a,
@@ -55,7 +56,7 @@ def _sawtooth(stairs: Series, time_s: Array, half_tick_s: float, lag_s: float) -
     return ripple / len(quantiles)
 
 
-def _position(position: Series, velocity: Series, time_s: Array) -> Array:
-    """The position is read seldom, so the velocity fills in between."""
-    travelled = velocity.integral()
+def _position(position: Series, velocity: Series, time_s: Array, filter_delay_s: float) -> Array:
+    """The position is read seldom, so the velocity fills in between. Only that has passed the filter."""
+    travelled = Series(velocity.time_s - filter_delay_s, velocity.values).integral()
     return travelled.at(time_s) + np.interp(time_s, position.time_s, position.values - travelled.at(position.time_s))

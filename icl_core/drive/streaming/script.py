@@ -12,12 +12,14 @@ from typing import Any, cast
 from icl_core.drive.errors import STOPPED, RunAborted
 from icl_core.drive.safety.machine import Loop, Machine
 from icl_core.drive.safety.plan import Plan
+from icl_core.drive.safety.ripple import Harmonic
 from icl_core.drive.streaming.driver import Driver, go_to_start, play
 from icl_core.drive.streaming.events import Chunk
+from icl_core.drive.streaming.phase import PhaseSearch, find_turns, lost_phases, turned
 from icl_core.drive.tmc9660.link import Clock, Port, WallClock
 from icl_core.drive.tmc9660.motor.axis import Axis
 from icl_core.drive.tmc9660.motor.power import energized
-from icl_core.drive.tmc9660.motor.timing import LinkTiming
+from icl_core.drive.tmc9660.motor.timing import LinkTiming, tick_rate_hz
 from icl_core.drive.tmc9660.ports import DEFAULT_BAUD, open_port
 from icl_core.drive.tmc9660.readback import COMMUTATION_MODES
 from icl_core.drive.tmc9660.setup import DriveInfo, Setup
@@ -61,6 +63,7 @@ class Program:
     homing_loop: Loop
     start_rad: float | None  # where the move states it
     table_s: tuple[float, float]  # the table's own part of the rows, between the lead-in and the lead-out
+    search: PhaseSearch | None  # for the phase of the loop's ripple map, which no origin set by hand keeps
     velocity: tuple[int, ...]
     current_ma: tuple[int, ...]
     checksum: int
@@ -91,6 +94,8 @@ class Console:
             self.is_live = event.motor_live
         elif isinstance(event, LinkTiming):
             self.link_hz = event.rate_hz
+        elif isinstance(event, str):
+            print(event, flush=True)
 
     def stop_reason(self) -> str | None:
         return STOPPED if self.stopped else None
@@ -104,21 +109,23 @@ def run_program(program: Program, port: Port, clock: Clock, console: Console) ->
     try:
         if console.is_live:
             raise DriveError("The motor is already switched on. Stop it with the program that started it.")
-        if console.link_hz < SLOWEST_LINK * program.loop.rate_hz:
-            raise DriveError(f"This link carries {console.link_hz:.0f} rows a second. Export the table at that rate.")
+        if (link_hz := tick_rate_hz(console.link_hz, program.loop.gains)) < SLOWEST_LINK * program.loop.rate_hz:
+            raise DriveError(f"This link carries {link_hz:.0f} rows a second. Export the table at that rate.")
         driver.set_limits(program.limits)
         driver.apply_setup(_captured_setup(program, driver.info))
         for name, meaning in SCALE_NAMES.items():
             _require_same(meaning, getattr(driver.info.scale, name), getattr(program.scale, name))
         driver.confirm_origin()
         driver.run(_try_load, program)
+        ripple = _found_ripple(program, driver, console)
         if program.start_rad is not None:
             homing = replace(program.homing_loop, rate_hz=console.link_hz)
             driver.run(go_to_start, homing, program.machine, program.start_rad)
         # A link that has room for more ticks than rows gives the guards more readings.
-        ticks_per_row = max(int(console.link_hz / program.loop.rate_hz), 1)
+        ticks_per_row = max(int(link_hz / program.loop.rate_hz), 1)
         plan = _plan(program, ticks_per_row)
-        driver.run(play, replace(program.loop, rate_hz=min(plan.rate_hz, console.link_hz)), plan)
+        rate_hz = link_hz if ripple else min(plan.rate_hz, link_hz)
+        driver.run(play, replace(program.loop, rate_hz=rate_hz, ripple=ripple), plan)
     finally:
         driver.close()
     first_s, last_s = program.table_s
@@ -126,6 +133,15 @@ def run_program(program: Program, port: Port, clock: Clock, console: Console) ->
         due[0] - speed for at_s, speed, _ in console.ticks if first_s <= at_s <= last_s and (due := plan.at(at_s))
     ]
     return math.hypot(*errors) / math.sqrt(max(len(errors), 1))
+
+
+def _found_ripple(program: Program, driver: Driver, console: Console) -> tuple[Harmonic, ...]:
+    search, wanted = program.search, program.loop.ripple
+    is_usable = search and console.link_hz >= SLOWEST_LINK * search.loop.rate_hz
+    found = turned(wanted, driver.run(find_turns, search), 0.0) if search and is_usable else ()
+    if lost := lost_phases(wanted, found):
+        console.emit(lost)
+    return found
 
 
 def _captured_setup(program: Program, info: DriveInfo) -> Setup:
@@ -147,7 +163,7 @@ def _require_same(meaning: str, present: object, captured: object) -> None:
 def _try_load(axis: Axis, program: Program) -> None:
     """Nudge it out and back on little current. Under the run's gains, a far lighter load would outrun any guard."""
     loop, machine = program.loop, program.machine
-    gains = replace(loop.gains, kp_a_s_rad=NUDGE_GAIN * loop.gains.kp_a_s_rad)
+    gains = replace(loop.gains, kp_a_s_rad=NUDGE_GAIN * loop.gains.kp_a_s_rad, position_per_s=None)
     way, limit_rad_s, kp = axis.roomy_way(), axis.limits.max_speed_rad_s, max(gains.kp_a_s_rad, 1e-12)
     speed_rad_s = min(NUDGE_SPEED * limit_rad_s, machine.speed_for_rad_s(axis.room_rad(way) / 4))
     most_rad_s = 2 * speed_rad_s + max(NUDGE_SWING * limit_rad_s, 2 * machine.coulomb_a / kp)
@@ -170,6 +186,7 @@ def _plan(program: Program, ticks_per_row: int) -> Plan:
         ticks_per_row * program.loop.rate_hz,
         [velocity / scale.velocity_per_rad_s for velocity in program.velocity for _ in ticks],
         [current_ma * scale.offset_scale / 1e3 for current_ma in program.current_ma for _ in ticks],
+        start_rad=program.start_rad,
     )
 
 

@@ -11,10 +11,11 @@ from icl_core.drive.safety.machine import Loop
 from icl_core.drive.streaming.events import Channel, Chunk
 from icl_core.drive.tmc9660.motor.axis import Axis
 from icl_core.drive.tmc9660.motor.health import check_errors, check_gate_driver, check_mode
+from icl_core.drive.tmc9660.motor.timing import TOO_SLOW, is_slow_tick
 
 HEALTH_S = 0.024  # health reads use the slots of skipped writes, and the current's slot after this long without one
 CHUNK_S = 1 / 80
-SLOW_TICK_S, MOST_SLOW_TICKS, LONGEST_SLOW_S = 0.04, 3, 0.36  # so many in a row, for so long, leave the guards blind
+MOST_SLOW_TICKS, LONGEST_SLOW_S = 3, 0.36  # so many in a row, for so long, leave the guards blind
 
 Setpoints = Callable[[float], tuple[float, float] | None]  # target and feedforward at a time; None after the end
 
@@ -62,10 +63,10 @@ class Stream:
                 if time_s - sent_s > CHUNK_S:
                     sent_s = time_s
                     self._flush()
-                slow_ticks = slow_ticks + 1 if axis.now_s() - tick_s > max(SLOW_TICK_S, 2.5 * period_s) else 0
+                slow_ticks = slow_ticks + 1 if is_slow_tick(axis.now_s() - tick_s, period_s) else 0
                 slow_since_s = tick_s if slow_ticks == 1 else slow_since_s
                 if slow_ticks >= MOST_SLOW_TICKS and axis.now_s() - slow_since_s > LONGEST_SLOW_S:
-                    raise RunAborted("The link has become too slow to stream on. Check the cable.", "slow-link")
+                    raise RunAborted(TOO_SLOW, "slow-link")
                 tick = max(tick + 1, math.floor(self._stair_s() / period_s))
         finally:
             self._flush()

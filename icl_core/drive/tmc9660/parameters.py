@@ -5,6 +5,8 @@ from typing import Any
 
 from pytrinamic.ic import TMC9660
 
+from icl_core.drive.tmc9660.units import NOTCH_NAMES
+
 Parameter = Any  # pytrinamic is untyped
 
 AP = TMC9660.ap
@@ -20,8 +22,7 @@ FULL_VOLTAGE = 16383  # of OUTPUT_VOLTAGE_LIMIT and FOC_VOLTAGE_UQ
 
 GAINS = (AP.VELOCITY_P, AP.VELOCITY_NORM_P, AP.VELOCITY_I, AP.VELOCITY_NORM_I)  # in the order of ChipGains
 POSITION_GAINS = (AP.POSITION_P, AP.POSITION_NORM_P, AP.POSITION_I, AP.POSITION_LOOP_DOWNSAMPLING)
-BIQUAD_PARTS = ("ACOEFF_1", "ACOEFF_2", "BCOEFF_0", "BCOEFF_1", "BCOEFF_2")
-NOTCH = tuple(getattr(AP, f"TARGET_TORQUE_BIQUAD_FILTER_{part}") for part in (*BIQUAD_PARTS, "ENABLE"))
+NOTCH = tuple(getattr(AP, name) for name in NOTCH_NAMES)
 OF_ONE_RUN = (*GAINS, *POSITION_GAINS, *NOTCH)
 MOST_VELOCITY_OFFSET = 200_000
 

@@ -9,7 +9,6 @@ from icl_core.drive.tmc9660.parameters import (
     AP,
     AT_HALL_EDGE,
     AT_INDEX,
-    BIQUAD_PARTS,
     FULL_VOLTAGE,
     GAINS,
     OPEN_LOOP_MODES,
@@ -20,7 +19,7 @@ from icl_core.drive.tmc9660.parameters import (
 )
 from icl_core.drive.tmc9660.ports import BOARDS, Identity
 from icl_core.drive.tmc9660.setup import SENSOR_NAMES, Alignment, DriveInfo, MotorType, Sensor, Setup
-from icl_core.drive.tmc9660.units import ChipGains, ChipScale
+from icl_core.drive.tmc9660.units import BIQUAD_PARTS, ChipGains, ChipScale
 from icl_core.errors import InputError
 from icl_core.signals.units import CHIP_CLOCK_HZ, RPM, chip_speed_per_rad_s
 

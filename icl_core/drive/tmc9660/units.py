@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, NamedTuple
 
-from pytrinamic.tools import AntiResonanceFilterSpec, calculate_biquad_filter_coefficients
-
 from icl_core.errors import InputError
 from icl_core.signals import Limits, Notch, PiGains
 from icl_core.signals.units import CHIP_CLOCK_HZ, chip_speed_per_rad_s
@@ -15,6 +13,8 @@ Notes = Mapping[str, str | int | float]
 
 MAX_GAIN = 32767
 MAX_OFFSET_A = 4.7
+BIQUAD_PARTS = ("ACOEFF_1", "ACOEFF_2", "BCOEFF_0", "BCOEFF_1", "BCOEFF_2")
+NOTCH_NAMES = tuple(f"TARGET_TORQUE_BIQUAD_FILTER_{part}" for part in (*BIQUAD_PARTS, "ENABLE"))
 HIGHEST_NOTCH = 0.4  # of the velocity loop's rate
 USUAL_OUTPUT_FACTOR = 2.0**-8  # the velocity PI's undocumented output shift, at its reset value
 
@@ -80,8 +80,15 @@ class ChipScale:
         i, norm_i = _mantissa(256 * gains.ki_a_rad / ki_per_i if ki_per_i else 0, 256, 4, MAX_GAIN, "integral gain")
         return ChipGains(p, norm_p, i, norm_i)
 
+    def by_name(self, gains: PiGains) -> dict[str, int]:
+        """The parameters of the velocity loop, with those of its notch."""
+        return self.gains_to_chip(gains).by_name | dict(zip(NOTCH_NAMES, self.notch_to_chip(gains.notch), strict=False))
+
     def notch_to_chip(self, notch: Notch | None) -> tuple[int, ...]:
-        """The values of `NOTCH`, each of 24 bits."""
+        """The values for `NOTCH_NAMES`, each of 24 bits."""
+        # The app imports this module before its window opens, and pytrinamic is slow to load.
+        from pytrinamic.tools import AntiResonanceFilterSpec, calculate_biquad_filter_coefficients
+
         if notch is None:
             return ()
         cannot = f"The chip's biquad cannot hold a notch at {notch.frequency_hz:.3g} Hz"

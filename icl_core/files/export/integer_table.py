@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from icl_core.control.position_terms import own_ripple_a
 from icl_core.drive.streaming.script import rows_checksum
 from icl_core.drive.tmc9660.units import MAX_OFFSET_A, ChipScale
 from icl_core.errors import InputError
@@ -53,15 +54,17 @@ def at_rate(table: FeedforwardTable, rate_hz: float | None) -> FeedforwardTable:
         return np.asarray((ends[0] - ends[1]) / (2 * half_s))
 
     spread = None if table.iq_std_a is None else held(table.iq_std_a)
-    return replace(
+    # Ripple is rendered anew for the new rows, so that a player can still take exactly that part out.
+    moved = replace(
         table,
         time_s=move.time_s,
         velocity_rad_s=move.velocity_rad_s,
         stated_position_rad=move.stated_position_rad,
-        iq_a=held(table.iq_a),
+        iq_a=held(table.iq_a - own_ripple_a(table)),
         iq_std_a=spread,
         load_target_rad_s=table.wanted.resampled(rate_hz).velocity_rad_s if table.track == "load" else None,
     )
+    return replace(moved, iq_a=moved.iq_a + own_ripple_a(moved))
 
 
 class Load(NamedTuple):

@@ -54,7 +54,9 @@ def _constructed(value: object) -> str:
         lines = (f"{field.name}={_constructed(getattr(value, field.name))}," for field in fields(value))
         return "\n".join([f"{type(value).__name__}(", textwrap.indent("\n".join(lines), "    "), ")"])
     if isinstance(value, tuple):
-        return f"({', '.join(map(_constructed, value))})"
+        return f"({', '.join(map(_constructed, value))}{',' * (len(value) == 1)})"
+    if isinstance(value, list):
+        return f"[\n{_wrapped(round(each, 9) for each in value)}\n]"
     if isinstance(value, float):
         return repr(float(value)) if math.isfinite(value) else f'float("{value}")'
     return ascii(value)

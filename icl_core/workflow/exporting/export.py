@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from icl_core.drive.tmc9660.parameters import NOTCH
 from icl_core.drive.tmc9660.units import MAX_OFFSET_A, ChipScale, limits_from_notes
 from icl_core.errors import InputError
 from icl_core.files.export.firmware import save_header, save_script
@@ -146,10 +145,7 @@ def recorded_scale(identification: Identification | None) -> ChipScale | None:
 
 def chip_numbers(gains: PiGains, scale: ChipScale | None) -> dict[str, int] | None:
     """The gains under the chip's parameter names, where its scaling is known."""
-    if scale is None:
-        return None
-    biquad = zip(NOTCH, scale.notch_to_chip(gains.notch), strict=False)
-    return scale.gains_to_chip(gains).by_name | {parameter.name: value for parameter, value in biquad}
+    return scale.by_name(gains) if scale else None
 
 
 def link_rate_hz(identification: Identification) -> float:

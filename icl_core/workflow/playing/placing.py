@@ -13,18 +13,18 @@ from icl_core.drive.commissioning.sweep import design_phase_move
 from icl_core.drive.safety.machine import WEIGHING, Loop, Machine
 from icl_core.drive.safety.plan import Move, plan_move
 from icl_core.drive.safety.ripple import Harmonic, fading_rad_s
-from icl_core.drive.streaming.phase import PhaseSearch, Probe
+from icl_core.drive.streaming.phase import PhaseSearch, Probe, lost_phases
 from icl_core.signals import FeedforwardTable, Limits
 from icl_core.signals.units import RPM
 from icl_core.workflow.playing.frame import STAMP
 
 MOST_PROBES = 3
-MOST_SWING_RAD = 1.3  # of that swing's phase, in one tick
 SAME_TRAVEL = 0.01  # of its length
 OTHER_ORIGIN = (
     "The terms that depend on position, such as gravity, are left out: this is not the capture's origin. "
     "Bring the axis there and state the same travel, or capture again."
 )
+BEYOND_TRAVEL = "From here the move goes beyond the capture's travel, where gravity and the like are taken as level."
 FINDING_PHASE = "The origin is not the capture's, so a short move first finds the ripple's phase again."
 
 
@@ -42,9 +42,7 @@ def is_same_place(terms: PositionTerms, report: CheckReport) -> bool:
 
 
 def followed(terms: PositionTerms, rate_hz: float) -> tuple[Harmonic, ...]:
-    """A rotor swings in each dip of a ripple. If that is quicker than the link, a late answer only feeds the swing."""
-    stiffest = terms.rotor_inertia_a_s2_rad * (MOST_SWING_RAD * rate_hz) ** 2
-    return tuple(each for each in terms.harmonics if each.amplitude_a * each.order < stiffest)
+    return tuple(each for each in terms.harmonics if rate_hz >= terms.least_rate_hz(each))
 
 
 def with_ripple(loop: Loop, terms: PositionTerms, harmonics: tuple[Harmonic, ...]) -> Loop:
@@ -71,9 +69,16 @@ def planned(
     return loop, replace(move, feedforward_a=move.feedforward_a + np.interp(ticks_s, table.time_s, table.iq_a - iq_a))
 
 
-def phase_search(
-    terms: PositionTerms, loop: Loop, limits: Limits, position_rad: float, filter_delay_s: float
-) -> PhaseSearch | None:
+def beyond_travel(table: FeedforwardTable, terms: PositionTerms, start_rad: float) -> str | None:
+    """A move that states its positions is told so as it is predicted."""
+    if table.stated_position_rad is not None or all(wave.periodic for wave in terms.slow):
+        return None
+    reach_rad, travel = start_rad + table.travel_rad, terms.travel
+    is_beyond = max(travel.lowest - reach_rad.min(), reach_rad.max() - travel.highest) > SAME_TRAVEL * travel.length
+    return BEYOND_TRAVEL if is_beyond else None
+
+
+def phase_search(terms: PositionTerms, loop: Loop, limits: Limits, position_rad: float) -> PhaseSearch | None:
     """For the largest harmonics. None if no such move fits from here."""
     harmonics = followed(terms, loop.rate_hz)[:MOST_PROBES]
     if (designed := design_phase_move(harmonics, loop, cast(Machine, loop.machine), limits, position_rad)) is None:
@@ -82,7 +87,7 @@ def phase_search(
 
     def probe(harmonic: Harmonic, speed_rad_s: float) -> Probe:
         omega = harmonic.order * speed_rad_s
-        seen = np.sinc(omega / math.tau / loop.rate_hz) / (1 + (omega * filter_delay_s / 2) ** 2)
+        seen = np.sinc(omega / math.tau / loop.rate_hz) / (1 + (omega * loop.filter_delay_s / 2) ** 2)
         return Probe(harmonic, speed_rad_s, terms.apparent_inertia_a_s2_rad(omega) / float(seen))
 
     return PhaseSearch(tuple(map(probe, harmonics, speeds_rad_s, strict=True)), loop, plan)
@@ -91,12 +96,8 @@ def phase_search(
 def notices(terms: PositionTerms, kept: tuple[Harmonic, ...], knows_place: bool, rate_hz: float) -> Iterator[str]:
     if terms.slow and not knows_place:
         yield OTHER_ORIGIN
-    wanted, kept_orders = followed(terms, rate_hz), {each.order for each in kept}
-    if lost := [f"{each.order:.4g}" for each in wanted if each.order not in kept_orders]:
-        yield (
-            f"The phase of the ripple of order {', '.join(lost)} could not be found again, so that is left out: "
-            "in the wrong phase it would double. Capture the ripple again."
-        )
+    if lost := lost_phases(wanted := followed(terms, rate_hz), kept):
+        yield lost
     if terms.ripple and (kept or not wanted):
         yield fading_sentence((kept or terms.harmonics)[0], wanted, rate_hz)
 

@@ -27,8 +27,9 @@ def try_gently(player: Player, tables: Iterable[FeedforwardTable], gains: PiGain
         return measure(player.play(weakened(table, gain), gains=gains, name=TRIAL, job=job)).rmse_rad_s
 
     job.report(f"Trying the feedforward at {REDUCED_GAIN:.0%} first")
-    alone = rmse_rad_s(tables[0], 0.0)
+    baselines: dict[str, float] = {}  # a table that tracks the load has other velocities
     for table in tables:
+        alone = baselines[table.track] = baselines.get(table.track) or rmse_rad_s(table, 0.0)
         if (reduced := rmse_rad_s(table, REDUCED_GAIN)) > WORSE * alone:
             raise DriveError(
                 f"At {REDUCED_GAIN:.0%} gain, {label(table.method)} raised the error from {alone:.3g} to "

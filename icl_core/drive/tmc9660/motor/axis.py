@@ -139,6 +139,12 @@ class Axis:
     def position_of(self, counts: int) -> float:
         return self.position_rad + signed(counts - (self._counts or 0)) * self.count_rad  # the counter wraps
 
+    def read_hall_sectors(self) -> float | None:
+        """Within an electrical turn, where Hall sensors are enabled beside the one sensor in use."""
+        is_second = self.has_one_sensor and self.info.setup.sensor != "hall"
+        angle = self.link.get_optional(AP.HALL_PHI_E) if is_second else None
+        return None if angle is None else 6 * angle / 65536
+
     def doubt_phase(self) -> None:
         """The encoder may have lost counts: too few to matter to the travel, but enough for a ripple."""
         self.note(origin_stamp_s=self.now_s())

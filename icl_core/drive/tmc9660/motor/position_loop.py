@@ -3,8 +3,7 @@
 The velocity PI's error shows what a setpoint asks for. No current may flow meanwhile, so nothing moves.
 """
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from icl_core.drive.safety.machine import Loop
 from icl_core.drive.tmc9660.motor.axis import Axis
@@ -15,7 +14,8 @@ from icl_core.signals.units import RPM
 TRIAL_SHARE = 0.25  # of the speed that the chip clamps its setpoint to
 FEWEST_COUNTS = 30  # of position error, so that one more or less hardly shows
 MOST_TRIALS, LARGEST_STEP = 6, 16.0
-SNAPS = 0.1  # a factor within this share of a power of two is that power
+SNAPS = 0.15  # a factor within this share of a likely one is that one
+SHIFTS = tuple(2.0**-bits for bits in range(-8, 17))
 SETPOINT_S = 3e-3  # for the loops to pass a setpoint on
 NO_POSITION_LOOP = "This chip's position loop does not answer as its manual describes. Run without a position gain."
 
@@ -36,7 +36,7 @@ def measure_position_loop(axis: Axis, loop: Loop, gain_per_s: float) -> None:
         return value / scale.velocity_to_chip(speed_rad_s)
 
     axis.offset_per_rad_s = scale.velocity_per_rad_s  # from here on, a stop has to clear it
-    axis.offset_per_rad_s /= _factor(axis, by_offset, resting, reference)
+    axis.offset_per_rad_s /= _factor(axis, by_offset, resting, reference, (1.0, scale.velocity_to_chip(RPM)))
     axis.send_target(0.0)
     if loop.peak_rad_s > (most_rad_s := MOST_VELOCITY_OFFSET / axis.offset_per_rad_s):
         raise DriveError(
@@ -56,7 +56,7 @@ def measure_position_loop(axis: Axis, loop: Loop, gain_per_s: float) -> None:
         axis.watch(error_rad / loop.fastest_target_rad_s)  # the chip's ramp takes this long to get there
         return share
 
-    factor = _factor(axis, by_position, resting, reference)
+    factor = _factor(axis, by_position, resting, reference, SHIFTS)
     set_gain(gain_per_s, factor)
     axis.send_position(axis.read_position())
     axis.watch(error_rad / loop.fastest_target_rad_s)
@@ -86,14 +86,13 @@ def _asked(axis: Axis) -> int:
     return axis.link.get(AP.VELOCITY_PI_ERROR)
 
 
-def _factor(axis: Axis, send: Callable[[float], float], resting: int, reference: int) -> float:
+def _factor(axis: Axis, send: Callable[[float], float], resting: int, reference: int, likely: Sequence[float]) -> float:
     """How much stronger an input is than assumed. `send` takes a share of the reference, and gives what it sent."""
     share = 1.0
     for _ in range(MOST_TRIALS):
         share = send(share)
         answer = (_asked(axis) - resting) / reference
         if 0.4 < answer < 2 or (answer > 0.01 and send(share / answer) == share):  # or it is at the end of its range
-            power = 2.0 ** round(math.log2(answer / share))
-            return power if abs(answer / share / power - 1) < SNAPS else answer / share
+            return next((each for each in likely if abs(answer / share / each - 1) < SNAPS), answer / share)
         share /= LARGEST_STEP if answer >= 2 else max(answer, 1 / LARGEST_STEP)
     raise DriveError(NO_POSITION_LOOP)

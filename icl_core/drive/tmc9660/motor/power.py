@@ -12,6 +12,7 @@ from icl_core.drive.tmc9660.motor.axis import Axis
 from icl_core.drive.tmc9660.motor.health import check_all, check_mode, clear_alarms
 from icl_core.drive.tmc9660.motor.position_loop import enter_position_mode, measure_position_loop
 from icl_core.drive.tmc9660.motor.stopping import BRAKE_S, clear_setpoints, stop
+from icl_core.drive.tmc9660.motor.timing import require_quick_link
 from icl_core.drive.tmc9660.parameters import (
     AP,
     FULL_VOLTAGE,
@@ -72,9 +73,13 @@ def make_loop(
     feedforward = (holding_a, scale.offset_scale, scale.most_feedforward_a)
     loop = Loop(rate_hz, gains, chip_gains, current_a, size_rad_s, machine, *feedforward)
     if gains.position_per_s:
-        fastest_rad_s = min(CATCHING_UP * size_rad_s, FASTEST_CATCHING_UP * limits.max_speed_rad_s)
+        against_friction_rad_s = machine.coulomb_a / max(gains.kp_a_s_rad, 1e-12)
+        fastest_rad_s = min(
+            CATCHING_UP * size_rad_s + against_friction_rad_s, FASTEST_CATCHING_UP * limits.max_speed_rad_s
+        )
         loop = replace(loop, peak_rad_s=speed_rad_s, fastest_target_rad_s=fastest_rad_s)
-    return replace(loop, chip_notch=scale.notch_to_chip(gains.notch))
+    loop = replace(loop, update_s=1 / scale.loop_rate_hz)
+    return replace(loop, filter_delay_s=scale.filter_delay_s, chip_notch=scale.notch_to_chip(gains.notch))
 
 
 def take_over(axis: Axis) -> None:
@@ -174,6 +179,8 @@ def _get_ready(axis: Axis, loop: Loop | None) -> Alignment | None:
     axis.written.clear()
     axis.load_a = 0.0
     clear_setpoints(axis)
+    if loop:
+        require_quick_link(axis, loop.rate_hz)
     link.set(GP.HEARTBEAT_MONITORING_CONFIG, ON_UART)
     if link.get(GP.HEARTBEAT_MONITORING_CONFIG) != ON_UART:
         raise DriveError("The chip did not arm its heartbeat, so the motor stays off. Check its firmware.")

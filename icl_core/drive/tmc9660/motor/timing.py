@@ -3,13 +3,16 @@
 import math
 import statistics
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
+from icl_core.drive.errors import RunAborted
 from icl_core.drive.tmc9660.motor.axis import Axis
 from icl_core.signals import PiGains
 
 TIMED_READS, LONGEST_TIMING_S = 200, 1.0
 COMMANDS_PER_TICK = 4
+SLOW_TICK_S, RECENT_COMMANDS = 0.04, 10
+TOO_SLOW = "The link has become too slow to stream on. Check the cable."
 RATE_SHARE = 0.99  # of what back-to-back reads reach, so that a late tick is caught up on
 
 
@@ -21,6 +24,17 @@ class LinkTiming:
     @property
     def rate_hz(self) -> float:
         return max(math.floor(RATE_SHARE * self.commands_per_s / COMMANDS_PER_TICK), 1.0)
+
+
+def is_slow_tick(took_s: float, period_s: float) -> bool:
+    return took_s > max(SLOW_TICK_S, 2.5 * period_s)
+
+
+def require_quick_link(axis: Axis, rate_hz: float) -> None:
+    """Judged by the quickest of the last commands. Short probes would each end before the stream could tell."""
+    sent_s = [frame.time_s for frame in islice(reversed(axis.link.log), RECENT_COMMANDS)]
+    if is_slow_tick(COMMANDS_PER_TICK * min(later - earlier for later, earlier in pairwise(sent_s)), 1 / rate_hz):
+        raise RunAborted(TOO_SLOW, "slow-link")
 
 
 def tick_rate_hz(link_hz: float, gains: PiGains) -> float:
