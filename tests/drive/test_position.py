@@ -49,9 +49,10 @@ def arm():
         yield session, identify(session.capture())
 
 
+@pytest.mark.parametrize("link", ["uart", "bridge-v3"])
 @pytest.mark.parametrize("variant", [None, "U20-other-units", "U20-jumps", "U7-targets-survive"])
-def test_the_position_loop_has_the_gain_asked_for_whatever_the_chips_arithmetic(bench, variant):
-    emulator, session = bench(switches=VARIANTS.get(variant))
+def test_the_position_loop_has_the_gain_asked_for_whatever_the_chips_arithmetic(bench, variant, link):
+    emulator, session = bench("bldc", link, switches=VARIANTS.get(variant))
     found = [emulator.axis_parameter(number) for number in (126, 146, 148)]
     # With no integrator and no feedforward, friction leaves a lag of friction / (kp × gain).
     gains, plant = replace(closed(session), ki_a_rad=0.0), emulator.rig.rig.plant
