@@ -110,3 +110,5 @@ def test_a_slow_stepper_is_told_of_cogging_and_runs_smoothly_with_its_map(user):
     user.press("PI as found", "Run comparison")
     physics, model = (float(row["RMS error (rpm)"]) for row in scores(user.page, "Motor").values())
     assert model < physics / 2.5
+    user.go("export")
+    assert "holds their average" in user.page.warnings.text

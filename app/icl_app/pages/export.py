@@ -250,8 +250,10 @@ class ExportPage(PlayingPage):
         problem = self._shipment.problem or self._refusal() or self._exceeded()
         advice = analysis and method == "icl" and analysis.identification.validation.recommended != "icl"
         remarks = [analysis.identification.validation.sentence] if analysis and advice else []
-        if analysis and prediction and method == "icl":  # a file cannot ask where the axis is
-            remarks += position_notices(analysis.identification.learned, prediction.profile)
+        if analysis and prediction and method == "icl":  # only a player can look up where the axis is
+            terms = analysis.identification.position_terms
+            is_all_mapped = bool(self.format.value in FOR_FIRMWARE and terms and not (terms.slow or terms.spring_a))
+            remarks += position_notices(analysis.identification.learned, prediction.profile, is_all_mapped)
         self.warnings.tell(problem or bench.units.restate(listed(remarks)), "error" if problem else "info")
         self.preview.placeholder.setText(bench.why_no_prediction() or "")
         if (shipment := self._shipment.latest) is None:
