@@ -239,3 +239,11 @@ def test_damaged_terms_are_refused(bench, cogging, damage):
     table = cogging.table(CRAWL)
     with pytest.raises(InputError, match="terms are damaged"):
         session.play(replace(table, notes={**table.notes, NOTE: table.notes[NOTE].replace(*damage)}))
+
+
+def test_a_ringing_load_gets_the_map_only_on_a_move_that_is_slow_for_long_enough(bench):
+    _, session = bench("slide")
+    known = identify([session.capture(), session.capture_ripple()])
+    for rpm, is_used in ((2, True), (150, False)):
+        table = known.table(Ramp(rpm * RPM, 0.5, 1.0).profile(session.rate_hz))
+        assert bool(session._planner.preview(table, session.gains)[0].ripple) == is_used

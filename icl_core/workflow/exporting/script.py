@@ -47,7 +47,7 @@ def make_program(table: IntegerTable, captures: Sequence[Capture], limits: Limit
     homing = recorded_loop(captures, limits, HOMING_SPEED * limits.max_speed_rad_s, safe_gains(machine, limits)) or loop
     if terms := PositionTerms.from_notes(played.notes):
         played = replace(played, iq_a=played.iq_a - terms.ripple_a(played))
-        mapped = placing.with_ripple(replace(loop, rate_hz=link_hz), terms, terms.harmonics)
+        mapped = placing.with_ripple(replace(loop, rate_hz=link_hz), played, terms, terms.harmonics)
         loop = replace(mapped, rate_hz=loop.rate_hz, current_lag_s=terms.current_lag_s)
         search = placing.phase_search(terms, homing, limits, 0.0) if loop.ripple else None
     move = plan_move(played, loop, machine, limits)

@@ -14,11 +14,12 @@ from icl_core.drive.safety.machine import WEIGHING, Loop, Machine
 from icl_core.drive.safety.plan import Move, plan_move
 from icl_core.drive.safety.ripple import Harmonic, fading_rad_s
 from icl_core.drive.streaming.phase import PhaseSearch, Probe, lost_phases
-from icl_core.signals import FeedforwardTable, Limits
+from icl_core.signals import FeedforwardTable, Limits, Profile
 from icl_core.signals.units import RPM
 from icl_core.workflow.playing.frame import STAMP
 
 MOST_PROBES = 3
+FEWEST_PERIODS = 4
 SAME_TRAVEL = 0.01  # of its length
 OTHER_ORIGIN = (
     "The terms that depend on position, such as gravity, are left out: this is not the capture's origin. "
@@ -45,10 +46,18 @@ def followed(terms: PositionTerms, rate_hz: float) -> tuple[Harmonic, ...]:
     return tuple(each for each in terms.harmonics if rate_hz >= terms.least_rate_hz(each))
 
 
-def with_ripple(loop: Loop, terms: PositionTerms, harmonics: tuple[Harmonic, ...]) -> Loop:
-    orders = {each.order for each in followed(terms, loop.rate_hz)}
+def with_ripple(loop: Loop, move: Profile, terms: PositionTerms, harmonics: tuple[Harmonic, ...]) -> Loop:
+    orders = {each.order for each in followed(terms, loop.rate_hz) if _is_worth_it(each, move, loop.rate_hz)}
     ripple = tuple(replace(h, amplitude_a=terms.gain * h.amplitude_a) for h in harmonics if h.order in orders)
     return replace(loop, ripple=ripple, rotor_inertia_a_s2_rad=terms.rotor_inertia_a_s2_rad)
+
+
+def _is_worth_it(harmonic: Harmonic, move: Profile, rate_hz: float) -> bool:
+    """To a load that rings, a map that is on for only a period or two as the move sets off is just a kick."""
+    speed_rad_s = np.abs(move.velocity_rad_s)
+    is_on = speed_rad_s < fading_rad_s(harmonic, rate_hz)[1]
+    periods = harmonic.order * speed_rad_s[is_on].sum() * move.period_s / math.tau
+    return bool(harmonic.highest_hz == math.inf or periods >= FEWEST_PERIODS * np.count_nonzero(np.diff(is_on)))
 
 
 def planned(

@@ -59,7 +59,7 @@ class Planner:
         loop = self.loop(gains, float(abs(table.velocity_rad_s).max()))
         if (terms := PositionTerms.from_notes(table.notes)) is None:
             return loop, plan_move(table, loop, self.report.machine, self.report.limits)
-        loop = placing.with_ripple(loop, terms, terms.harmonics if ripple is None else ripple)
+        loop = placing.with_ripple(loop, table, terms, terms.harmonics if ripple is None else ripple)
         return placing.planned(table, terms, start_rad if self.knows_place(terms) else None, loop, self.report)
 
     def preview(self, table: FeedforwardTable, gains: PiGains) -> tuple[Loop, Move]:
