@@ -3,7 +3,6 @@
 import runpy
 import shutil
 import subprocess
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -52,7 +51,7 @@ def test_a_script_finds_the_phase_and_cancels_the_ripple(tmp_path, cogging):
 
 def test_a_script_closes_the_position_loop_with_a_notch(tmp_path, cogging):
     table = cogging.table(PointToPoint(10.0, 1.0, start_rad=2.0, rest_s=1.5).profile(156), "pi")
-    gains = replace(cogging.captures[0].gains, notch=Notch(300.0, 0.2, 0.7), position_per_s=5.0)
+    gains = PiGains(0.018, 0.16, Notch(300.0, 0.2, 0.7), 5.0)
     export(tmp_path / "play.py", table, identification=cogging, gains=gains)
     emulator = Emulator("stepper")
     run_script(tmp_path / "play.py", emulator)

@@ -161,7 +161,7 @@ def test_a_snapshot_is_out_of_reach_of_later_edits(project):
 
 def test_newer_files_are_refused(tmp_path, written):
     with zipfile.ZipFile(tmp_path / "p.icltune", "w") as archive:
-        archive.writestr("project.json", json.dumps({"version": 2, "something": "else"}))
+        archive.writestr("project.json", json.dumps({"version": 3, "something": "else"}))
     with pytest.raises(InputError, match="newer icltune"):
         load_project(tmp_path / "p.icltune")
     with pytest.raises(InputError, match="newer icltune"):

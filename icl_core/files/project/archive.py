@@ -21,7 +21,7 @@ from icl_core.signals.moves import ALL_MOVES, Move
 from icl_core.storage import replacing
 
 SUFFIX = ".icltune"
-VERSION = 1
+VERSION = 2  # added positioning moves, a table's load target, and the notch and position gain
 MANIFEST = "project.json"
 
 
