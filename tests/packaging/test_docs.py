@@ -29,7 +29,7 @@ from icl_core.cli.main import bench, cli
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
+BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.M | re.S)
 INSTALLERS = {"pip", "sudo", "cp", "bash", "source"}
 C_WORDS = {"if", "else", "for", "while", "do", "break", "continue", "return", "sizeof", "static", "const", "volatile"}
 C_WORDS |= {"void", "bool", "true", "false", "char", "int", "long", "unsigned", "float", "double", "struct"}
@@ -164,3 +164,36 @@ def test_commands_within_sentences_exist(page):
         command, _ = find_command(list(takewhile(lambda word: re.fullmatch(r"[a-z][a-z-]*", word), words)))
         flags = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
         assert {word for word in words if word.startswith("--")} <= {*flags, "--help"}, quoted
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text("utf-8")), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text("utf-8")))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in targets]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in links(page):
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{target.name}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert {page.resolve() for page in PAGES[1:]} <= {target for target, _ in links(PAGES[0])}
+
+
+def test_the_source_names_only_pages_that_exist():
+    for folder in ("icl_core", "app", "packaging"):
+        for source in (ROOT / folder).rglob("*.py"):
+            for name in re.findall(r"docs/[\w-]+\.md", source.read_text("utf-8")):
+                assert (ROOT / name).exists(), source
+
+
+def test_every_public_name_is_listed():
+    listed = set(re.findall(r"\w+", (ROOT / "docs/cli.md").read_text("utf-8")))
+    assert {name.replace("save_", "load_") for name in icl_core.__all__} <= listed
