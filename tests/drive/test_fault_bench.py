@@ -113,3 +113,9 @@ def test_an_arm_whose_encoder_is_dead_does_not_fall_while_it_is_weighed(link, at
 def test_a_link_that_has_become_slow_switches_nothing_on():
     verdict = strike(Machine("slide", "uart"), Fault("late-reply", 4.289, math.inf, 0.0745), 100473).verdict
     assert (verdict.violations, "too slow" in verdict.message) == ((), True)
+
+
+@pytest.mark.parametrize(("link", "at_s"), [("uart", 20.834), ("bridge-v1", 14.859)])
+def test_an_arm_whose_encoder_dies_in_a_run_is_caught_by_its_brake(link, at_s):
+    verdict = strike(Machine("arm", link), Fault("dead-encoder", at_s), 7002927).verdict
+    assert (verdict.motor_was_live, verdict.violations) == (True, ())

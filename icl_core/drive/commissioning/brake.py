@@ -1,6 +1,5 @@
 """A load that can fall: prove that its brake holds, then weigh it in brief releases."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from icl_core.errors import DriveError
 TEST_SHARE = 0.5  # of the current limit, on top of the weight
 RELEASE_S = 0.3
 FIRST_STEP, GROWTH, RESOLUTION = 0.04, 1.4, 0.02  # shares of the current limit
-CLEAR_SECTORS = 1.5  # more than one Hall edge, which the least twitch may cross
 LEAST_ROOM_RAD = 3.0
 
 
@@ -104,7 +102,7 @@ def _release(axis: Axis, current_a: float) -> Release:
                 moved = speed_rad_s
             elif abs(distance_rad := axis.read_position() - start_rad) > 2 * clear_motion_rad(axis):
                 moved = distance_rad
-            elif start_sectors is not None and _falls_unseen(axis, start_sectors, start_rad):
+            elif start_sectors is not None and axis.turns_unseen(start_sectors, start_rad):
                 raise RunAborted(SENSOR_SILENT, "sensor")
         took_s = axis.now_s() - start_s
         axis.set_brake(released=False)
@@ -114,9 +112,3 @@ def _release(axis: Axis, current_a: float) -> Release:
     if moved * (axis.read_position() - start_rad) < -clear_motion_rad(axis) * abs(moved):  # the two sensors disagree
         raise RunAborted(SENSOR_REVERSED, "sensor")
     return Release(int(np.sign(moved)), fastest_rad_s, took_s)
-
-
-def _falls_unseen(axis: Axis, start_sectors: float, start_rad: float) -> bool:
-    """A dead encoder would leave the brake open for the whole release."""
-    sectors = abs(math.remainder((axis.read_hall_sectors() or 0.0) - start_sectors, 6))
-    return sectors > CLEAR_SECTORS and abs(axis.read_position() - start_rad) < 2 * axis.count_rad

@@ -16,6 +16,7 @@ from icl_core.signals.units import RPM
 
 STILL_SHARE = 0.02  # of the speed limit
 PUBLISH_S = 0.1
+CLEAR_SECTORS = 1.5  # more than one Hall edge, which the least twitch may cross
 ENCODER_COUNTERS = {"encoder": AP.ABN_1_VALUE, "spi": AP.SPI_ENCODER_POSITION_COUNTER_VALUE}
 
 
@@ -144,6 +145,11 @@ class Axis:
         is_second = self.has_one_sensor and self.info.setup.sensor != "hall"
         angle = self.link.get_optional(AP.HALL_PHI_E) if is_second else None
         return None if angle is None else 6 * angle / 65536
+
+    def turns_unseen(self, start_sectors: float, start_rad: float) -> bool:
+        """Whether the Hall sensors have moved on from there and the encoder has not."""
+        sectors = abs(math.remainder((self.read_hall_sectors() or 0.0) - start_sectors, 6))
+        return sectors > CLEAR_SECTORS and abs(self.read_position() - start_rad) < 2 * self.count_rad
 
     def doubt_phase(self) -> None:
         """The encoder may have lost counts: too few to matter to the travel, but enough for a ripple."""
