@@ -21,6 +21,7 @@ from icl_core.signals.profile import Track
 lazy from icl_core.control.load.motion import LoadMotion
 lazy from icl_core.control.load.shaper import Shaping
 lazy from icl_core.identification.coverage import Uncovered
+lazy from icl_core.workflow.datasheet.ripple import RippleReport, ripple_report
 lazy from icl_core.workflow.default_moves import covered, covered_points
 lazy from icl_core.workflow.exporting.export import stated_limits
 lazy from icl_core.workflow.exporting.shipment import own_rate_hz
@@ -28,7 +29,6 @@ lazy from icl_core.workflow.known import Identification
 lazy from icl_core.workflow.load import load_notices, predict_load
 lazy from icl_core.workflow.preconditions import limits_exceeded
 lazy from icl_core.workflow.predict import identify
-lazy from icl_core.workflow.ripple import RippleReport, ripple_report
 lazy from icl_core.workflow.saved_models import open_model
 lazy from icl_core.workflow.session import Session
 lazy from icl_core.workflow.simulated import identified_rig, pi_current, stand_in_limits

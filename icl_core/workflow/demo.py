@@ -12,9 +12,9 @@ from icl_core.identification.grade import Grade, grade
 from icl_core.jobs import SILENT, Job
 from icl_core.workflow.compare import DEFAULT_METHODS, Comparison, compare
 from icl_core.workflow.default_moves import covered_move
+from icl_core.workflow.exporting.results import make_folder, save_plot
 from icl_core.workflow.learning.refine import Refinement, refine
 from icl_core.workflow.predict import identify
-from icl_core.workflow.results import make_folder, save_plot
 from icl_core.workflow.session import connect_emulated
 
 

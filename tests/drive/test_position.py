@@ -18,8 +18,8 @@ from icl_core.signals import FeedforwardTable, Notch
 from icl_core.signals.moves import PointToPoint, Ramp
 from icl_core.signals.units import RPM
 from icl_core.sim.rigs import named_rig
+from icl_core.workflow.datasheet.ripple import likely_source, ripple_report
 from icl_core.workflow.predict import identify
-from icl_core.workflow.ripple import likely_source, ripple_report
 from icl_core.workflow.session import connect_emulated
 
 CRAWL = Ramp(10 * RPM, ramp_s=0.3, hold_s=2.0, and_back=False).profile(156)

@@ -28,7 +28,7 @@ from icl_core.signals import Capture, Profile
 from icl_core.signals.chirp import PAPER_CHIRP, ChirpOptions
 from icl_core.signals.display import Unit
 from icl_core.signals.methods import colour
-from icl_core.workflow.ripple import RippleReport
+from icl_core.workflow.datasheet.ripple import RippleReport
 
 CHIRPS = {ChirpOptions(): "Standard sweep", PAPER_CHIRP: "The paper's sweep (17 min)"}
 CAPTURE_FORMATS = {".csv": "CSV", ".mat": "MATLAB", ".npz": "NumPy", ".json": "JSON"}

@@ -7,7 +7,7 @@ from icl_app.plots.row import Trace
 from icl_app.units import Units
 from icl_app.widgets.basics import Facts, card, column
 from icl_core.signals.methods import colour
-from icl_core.workflow.ripple import RippleReport
+from icl_core.workflow.datasheet.ripple import RippleReport
 
 MOST_ORDERS = 5
 

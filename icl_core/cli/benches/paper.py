@@ -9,7 +9,7 @@ from icl_core.cli.file_options import FILE
 from icl_core.cli.output import json_option, print_figures, terminal_job
 lazy from icl_core.bench import ablations, paper
 lazy from icl_core.model.generic.network import load_generic_model
-lazy from icl_core.workflow.results import make_folder
+lazy from icl_core.workflow.exporting.results import make_folder
 
 PARTS = ("cases", "pretraining", "prompts")
 

@@ -16,9 +16,9 @@ lazy from icl_core.signals.profile import Track
 lazy from icl_core.signals.units import Axis, parse
 lazy from icl_core.workflow.compare import DEFAULT_METHODS, compare
 lazy from icl_core.workflow.default_moves import covered_move
+lazy from icl_core.workflow.exporting.results import PLOT, run_saver, save_plot
 lazy from icl_core.workflow.learning.refine import refine
 lazy from icl_core.workflow.playing.rescue import check_writable
-lazy from icl_core.workflow.results import PLOT, run_saver, save_plot
 
 METHODS = ("pi", "pi-tuned", "physics", "icl", "icl-direct", "filter")
 RUNS = click.IntRange(1, 100)

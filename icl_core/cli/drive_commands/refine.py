@@ -30,12 +30,12 @@ lazy from icl_core.signals.methods import Run
 lazy from icl_core.signals.profile import Track
 lazy from icl_core.workflow.default_moves import covered_move
 lazy from icl_core.workflow.exporting.export import FORMATS, check_export, export
+lazy from icl_core.workflow.exporting.results import run_saver
 lazy from icl_core.workflow.learning.examples import EXAMPLES, Example, save_example
 lazy from icl_core.workflow.learning.refine import refine
 lazy from icl_core.workflow.learning.refine_imported import refine_from_run
 lazy from icl_core.workflow.playing.rescue import check_writable, rescue
 lazy from icl_core.workflow.predict import identify
-lazy from icl_core.workflow.results import run_saver
 
 
 @click.command()

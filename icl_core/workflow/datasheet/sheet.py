@@ -27,9 +27,9 @@ from icl_core.identification.response import FrequencyResponse, frequency_respon
 from icl_core.signals import Capture
 from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.spectrum import Spectra
+from icl_core.workflow.datasheet.ripple import likely_source
 from icl_core.workflow.known import Identification
 from icl_core.workflow.playing.recorded import recorded_setups
-from icl_core.workflow.ripple import likely_source
 
 PARAMETER_COLUMNS = ("Parameter", "Value", "95 % interval")
 RIPPLE_COLUMNS = ("Ripple", "Amplitude", "95 % interval", "Likely source")
