@@ -153,13 +153,12 @@ def _direct_errors(model: MotorModel) -> Callable[[Lesson], Error]:
         length, rows = signal.shape[1], (len(move.velocity_rad_s) - 1) // move.factor
         # A few moves are soon learned by heart, unless each is seen at many places within the codec's tokens.
         shifts = torch.arange(0, HOP, HOP // SHIFTS)
-        with torch.no_grad():
-            tokens = backbone.encode(signal[0, (torch.arange(length + HOP) - shifts[:, None]).clamp(0, length - 1)])
+        shifted = signal[0, (torch.arange(length + HOP) - shifts[:, None]).clamp(0, length - 1)]
 
         def error() -> Tensor:
             drawn = torch.randperm(SHIFTS)[:SHIFTS_PER_STEP]
-            predicted = backbone.predict(read(prompt).expand(len(drawn), -1), tokens[drawn])
-            effort = backbone.decode(predicted, length + HOP).gather(1, shifts[drawn, None] + torch.arange(length))
+            effort = backbone.respond(read(prompt).expand(len(drawn), -1), shifted[drawn])
+            effort = effort.gather(1, shifts[drawn, None] + torch.arange(length))
             steps = interpolate(effort[None] / EFFORT_GAIN, rows * move.factor, mode="linear")
             iq_a = steps.reshape(len(drawn), rows, -1).mean(dim=2)[:, move.rows] * prompt.effort_a
             return lesson.error_with(iq_a).square().mean()

@@ -26,6 +26,7 @@ from icl_core.training.trainer import Schedule
 
 class StageConfig(Config):
     schedule: Schedule = Schedule()
+    cache: Path = Path("runs/cache")
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ def run_stage(name: str, settings: Mapping[str, Any], out: str | os.PathLike[str
 
 def _claim(run_dir: Path, name: str, config: StageConfig) -> None:
     """Note the config in the folder, and refuse to resume a run that had another. A run may change machines."""
-    settings = config.model_dump(mode="json", exclude={"schedule": {"device", "save_every_s"}})
+    settings = config.model_dump(mode="json", exclude={"cache": True, "schedule": {"device", "save_every_s"}})
     text = json.dumps({"stage": name, **settings}, indent=2)
     note = run_dir / "config.json"
     try:

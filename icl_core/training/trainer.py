@@ -39,14 +39,20 @@ class Schedule(Config):
     weight_decay: NonNegativeFloat = 0.01
     clip_norm: PositiveFloat = 1.0
     optimiser: Literal["adamw", "muon"] = "adamw"  # "muon" takes the weights of linear layers, and AdamW the rest
-    bfloat16: bool = False  # for Muon and the stage's large products; faster only on hardware that has it
+    bfloat16: bool = False  # for Muon and the stage's large products, where the processor has it
     validations: int = Field(default=10, ge=1, le=_CURVE_POINTS)
     save_every_s: NonNegativeFloat = 30.0
     seed: NonNegativeInt = 0
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
+    def uses_bfloat16(self, device: torch.device) -> bool:
+        """Emulated, it is twenty times slower than float32."""
+        if device.type == "cuda":
+            return self.bfloat16 and torch.cuda.is_bf16_supported(including_emulation=False)
+        return self.bfloat16 and any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
+
     def mixed_precision(self, device: torch.device) -> torch.autocast:
-        return torch.autocast(device.type, torch.bfloat16, enabled=self.bfloat16)
+        return torch.autocast(device.type, torch.bfloat16, enabled=self.uses_bfloat16(device))
 
 
 @dataclass
@@ -137,7 +143,8 @@ def _optimisers(model: nn.Module, schedule: Schedule) -> list[torch.optim.Optimi
     rate, decay = schedule.learning_rate, schedule.weight_decay
     optimisers: list[torch.optim.Optimizer] = []
     if matrices and schedule.optimiser == "muon":
-        optimisers.append(Muon(matrices, rate, decay, torch.bfloat16 if schedule.bfloat16 else torch.float32))
+        dtype = torch.bfloat16 if schedule.uses_bfloat16(matrices[0].device) else torch.float32
+        optimisers.append(Muon(matrices, rate, decay, dtype))
     elif matrices:
         optimisers.append(torch.optim.AdamW(matrices, rate, (0.9, 0.98), weight_decay=decay, fused=True))
     if others:

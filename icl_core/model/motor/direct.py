@@ -56,16 +56,13 @@ class DirectPath:
     @torch.no_grad()
     @one_thread()
     def of(cls, backbone: Backbone, prompt: Prompt) -> DirectPath:
-        speed_tokens, effort_tokens = backbone.encode(prompt_signals(prompt)).split(1)
-        return cls(backbone, prompt, backbone.embed(speed_tokens, effort_tokens))
+        return cls(backbone, prompt, backbone.embed(*prompt_signals(prompt).split(1)))
 
     @torch.no_grad()
     @one_thread()
     def effort(self, velocity: Array, step: float) -> Array:
         """(steps + 1,) -> (steps,): the effort that a capture of this velocity would show."""
-        signal = speed_signal(velocity, step)
-        tokens = self.backbone.encode(signal)
-        decoded = self.backbone.decode(self.backbone.predict(self.z, tokens), signal.shape[1])[0].numpy()
+        decoded = self.backbone.respond(self.z, speed_signal(velocity, step))[0].numpy()
         at_sample = (np.arange(len(velocity) - 1) + 0.5) * step / STEP - 0.5
         return np.asarray(
             np.interp(at_sample, np.arange(len(decoded)), decoded) / EFFORT_GAIN + float(self.prompt.effort.mean())

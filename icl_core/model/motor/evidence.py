@@ -77,11 +77,6 @@ class Evidence(NamedTuple):
     traits: Tensor  # (Traits,)
     unexplained: Tensor  # () the residual's variance
 
-    def mirrored(self) -> Evidence:
-        """Of one prompt, with both directions swapped."""
-        room = torch.where(MIRROR > 0, self.room, -self.room.flip(0))
-        return self._replace(cells=self.cells * MIRROR, anchor=self.anchor * MIRROR, room=room)
-
 
 def stack(items: Sequence[Evidence]) -> Evidence:
     """Batch them. Padding cells are zero, and so weigh nothing."""

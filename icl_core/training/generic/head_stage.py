@@ -1,11 +1,11 @@
 """Stage 3: the solve head learns its prior, on a frozen backbone, through the solves and on the query's error."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from icl_core.jobs import Job
@@ -15,14 +15,12 @@ from icl_core.model.generic.features import Features, moments
 from icl_core.model.generic.frame import working_factor
 from icl_core.model.generic.head import Evidence, HeadConfig, SolveHead, squared_error
 from icl_core.model.generic.network import GENERIC_KIND, GenericConfig, GenericModel
-from icl_core.storage import data_dir, replacing
 from icl_core.training import ranks
+from icl_core.training.cache import cached
 from icl_core.training.generic.field import QUERIES, draw_case
 from icl_core.training.registry import StageConfig, Trained
 from icl_core.training.trainer import Schedule, fit
 
-_VERSION = 1  # part of the cache's name: raise it with any change to the cases or the features
-_SHARD = 250
 _LOG_WEIGHT = 0.02  # the logarithm of the error makes easy systems count too
 _NEGLIGIBLE = 1e-3
 
@@ -47,24 +45,6 @@ def _example(backbone: Backbone, number: int) -> dict[str, Tensor]:
     }
 
 
-def load_examples(backbone: Backbone, content_hash: str, count: int, job: Job) -> dict[str, Tensor]:
-    """The moments of the first `count` cases, from a cache that is filled shard by shard."""
-    folder, shards = data_dir("corpus", f"head-v{_VERSION}-{content_hash[:16]}"), []
-    with ranks.one_rank_first():
-        for start in range(0, count, _SHARD):
-            numbers = range(start, min(start + _SHARD, count))
-            path = folder / f"{numbers.start}-{numbers.stop}.safetensors"
-            if not path.exists():
-                examples = []
-                for number in numbers:
-                    job.report("Fitting prompts", number / count)
-                    examples.append(_example(backbone, number))
-                with replacing(path) as scratch:
-                    save_file({name: torch.stack([one[name] for one in examples]) for name in examples[0]}, scratch)
-            shards.append(load_file(path))
-    return {name: torch.cat([shard[name] for shard in shards]) for name in shards[0]}
-
-
 def _figures(head: SolveHead, examples: dict[str, Tensor], chosen: Tensor) -> dict[str, Tensor]:
     """`chosen` numbers the queries of all the cases in a row."""
     cases = chosen // QUERIES
@@ -80,8 +60,9 @@ def train_head(config: HeadStage, run_dir: Path, job: Job) -> Trained:
     model = GenericModel(GenericConfig(backbone=saved.config_as(BackboneConfig), head=config.model))
     saved.load_into(model.backbone).eval()
     device = ranks.pick_device(config.schedule.device)
-    examples = load_examples(model.backbone, saved.content_hash, config.validation_systems + config.systems, job)
-    examples = {name: tensor.to(device) for name, tensor in examples.items()}
+    count = config.validation_systems + config.systems
+    made = cached(partial(_example, model.backbone), count, config.cache / "generic", job)
+    examples = {name: torch.stack([each[name] for each in made]).to(device) for name in made[0]}
     held = QUERIES * config.validation_systems
 
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
@@ -94,4 +75,4 @@ def train_head(config: HeadStage, run_dir: Path, job: Job) -> Trained:
 
     record = fit(model.head, losses, config.schedule, run_dir, validate=validate, label="Training the head", job=job)
     record |= {"systems": config.systems, "backbone": saved.record, "backbone_hash": saved.content_hash}
-    return Trained(GENERIC_KIND, model, model.config, record)
+    return Trained(GENERIC_KIND, model, model.config, record, half=True)

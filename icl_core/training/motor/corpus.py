@@ -13,7 +13,8 @@ from icl_core.identification.machine import COLUMNS, Machine
 from icl_core.identification.physics import PhysicsFit, fit_physics
 from icl_core.identification.preparation import prepare
 from icl_core.identification.prompt import Prompt
-from icl_core.model.codec import Codec
+from icl_core.model.backbone import WINDOW_TOKENS
+from icl_core.model.codec import HOP
 from icl_core.model.motor.direct import prompt_signals
 from icl_core.model.motor.evidence import USUAL_CELLS, Evidence, Reading
 from icl_core.signals import Profile
@@ -67,8 +68,12 @@ class Labels(NamedTuple):
 MOVES, CURRENT, SECOND_LOG = slice(0, 3), 3, 4
 
 
-@torch.no_grad()
-def head_example(codec: Codec, seed: int) -> dict[str, Tensor]:
+def stored_pair(prompt: Prompt) -> Tensor:
+    """What the backbone reads of a prompt, up to one window of it."""
+    return prompt_signals(prompt)[:, : WINDOW_TOKENS * HOP].half()
+
+
+def head_example(seed: int) -> dict[str, Tensor]:
     case = draw(seed, stream=0)
     rig, unit_a = case.scene.rig, case.prompt.effort_a
     reading = Reading.of(case.prompt, case.physics.delay_s)
@@ -88,8 +93,7 @@ def head_example(codec: Codec, seed: int) -> dict[str, Tensor]:
         grams.append(gram(rows[:, :-1]))
         physics.append(rms(rows[:, -1]) ** 2)
     labels = Labels(torch.stack(grams), torch.tensor(physics), torch.tensor(float(case.scene.narrow)))
-    pair = codec.indices(prompt_signals(case.prompt)).short()
-    return reading.evidence(USUAL_CELLS)._asdict() | labels._asdict() | {"pair": pair}
+    return reading.evidence(USUAL_CELLS)._asdict() | labels._asdict() | {"pair": stored_pair(case.prompt)}
 
 
 def _second_log(case: Draw, machine: Machine) -> np.ndarray:

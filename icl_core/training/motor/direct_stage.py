@@ -1,7 +1,7 @@
 """Adapting the system embedding and prediction blocks to motors. The codec stays frozen."""
 
 from collections.abc import Sequence
-from functools import partial
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -12,30 +12,32 @@ from torch.nn import functional
 
 from icl_core.identification.prompt import STEP, Prompt
 from icl_core.jobs import Job
-from icl_core.model.backbone import BACKBONE_KIND, Backbone, BackboneConfig
+from icl_core.model.backbone import BACKBONE_KIND, MARGIN, Backbone, BackboneConfig
 from icl_core.model.checkpoint import load_checkpoint
 from icl_core.model.codec import HOP
-from icl_core.model.motor.direct import direct_move, effort_signal, on_grid, prompt_signals, speed_signal
+from icl_core.model.motor.direct import direct_move, effort_signal, on_grid, speed_signal
 from icl_core.signals import Array, Profile
 from icl_core.sim.inverse import true_inverse
 from icl_core.training import ranks
-from icl_core.training.motor.cache import cached
-from icl_core.training.motor.corpus import draw
+from icl_core.training.cache import Example, cached
+from icl_core.training.motor.corpus import draw, stored_pair
 from icl_core.training.registry import StageConfig, Trained
 from icl_core.training.trainer import Schedule, fit
 
-MOVE_SAMPLES = 7 * HOP
-LOOP_SAMPLES = 32  # the loop averages a current error over about this long
+MOVE_SAMPLES = 9 * HOP - 2 * MARGIN
+UNKNOWN_END = 32  # samples of a move, which depend on what follows it
+CROSSOVER = 0.3  # in bands, of the loop through which an error of current is weighed
+CURRENT_WEIGHT = 0.02  # of the error itself, which keeps the table free of what that loop would not notice
+FLOOR = 2e-6
 
 
 class DirectStage(StageConfig):
     schedule: Schedule = Schedule(
-        steps=8000, batch=32, learning_rate=1.5e-3, weight_decay=0.05, optimiser="muon", bfloat16=True
+        steps=9000, batch=256, learning_rate=2.5e-3, weight_decay=0.05, optimiser="muon", bfloat16=True
     )
     backbone: Path = Path("runs/backbone/backbone.safetensors")
-    rigs: PositiveInt = 12_000
-    validation_rigs: PositiveInt = 200
-    cache: Path = Path("runs/cache")
+    rigs: PositiveInt = 100_000
+    validation_rigs: PositiveInt = 400
 
 
 def move_signals(prompt: Prompt, move: Profile, wanted_a: Array) -> tuple[Tensor, Tensor]:
@@ -46,52 +48,46 @@ def move_signals(prompt: Prompt, move: Profile, wanted_a: Array) -> tuple[Tensor
     return speed, effort_signal(prompt, np.interp(at_row, np.arange(len(move)), wanted_a) / prompt.effort_a)
 
 
-def direct_loss(predicted: Tensor, wanted: Tensor) -> Tensor:
-    """(B, ..., samples) -> (B,): the log of the error, mostly of its slow part, which is what moves the speed."""
-    error = predicted - wanted
-    slow = functional.avg_pool1d(error.reshape(len(error), -1, error.shape[-1]), LOOP_SAMPLES, LOOP_SAMPLES // 4)
-    return (slow.square().flatten(1).mean(dim=1) + 0.1 * error.square().flatten(1).mean(dim=1) + 1e-5).log() / 2
+def direct_loss(error: Tensor) -> Tensor:
+    """(B, samples) -> (B,): the log of the speed error that this error of current leaves under a typical PI."""
+    length = error.shape[1]
+    s = 1j * torch.fft.rfftfreq(2 * length, STEP * CROSSOVER, device=error.device)
+    # The integrator has absorbed the error at rest before the move starts.
+    moving = torch.fft.rfft(error - error[:, :1], 2 * length)
+    speed = torch.fft.irfft(moving * s / (s * s + s + 1 / 6))[:, :length]
+    return (speed.square().mean(dim=1) + CURRENT_WEIGHT * error.square().mean(dim=1) + FLOOR).log() / 2
 
 
-@torch.no_grad()
-def _example(backbone: Backbone, seed: int) -> dict[str, Tensor]:
+def _example(seed: int) -> dict[str, Tensor]:
     case = draw(seed, stream=1)
-    moves = [
-        move_signals(case.prompt, move, true_inverse(case.scene.rig, Profile(move.time_s, move.velocity_rad_s)).iq_a)
-        for move in case.moves
-    ]
-    speeds, efforts = (torch.cat(signals)[:, None] for signals in zip(*moves, strict=True))
-    known = torch.arange(MOVE_SAMPLES) < speeds.shape[2] - LOOP_SAMPLES
-    speeds, efforts = (functional.pad(x, (0, MOVE_SAMPLES - x.shape[2]), "replicate")[:, 0] for x in (speeds, efforts))
-    return {
-        "pair": backbone.codec.indices(prompt_signals(case.prompt)).short(),
-        "speeds": backbone.codec.indices(speeds).short(),
-        "efforts": efforts.half(),
-        "known": known,
-    }
+    bare = [Profile(move.time_s, move.velocity_rad_s) for move in case.moves]
+    moves = [move_signals(case.prompt, move, true_inverse(case.scene.rig, move).iq_a) for move in bare]
+    signals = torch.stack([torch.cat(pair) for pair in moves])
+    known = torch.arange(MOVE_SAMPLES) < signals.shape[2] - UNKNOWN_END
+    signals = functional.pad(signals, (0, MOVE_SAMPLES - signals.shape[2]), "replicate")
+    return {"pair": stored_pair(case.prompt), "moves": signals, "known": known}
 
 
-def _loss(backbone: Backbone, examples: Sequence[dict[str, Tensor]], schedule: Schedule, sign: float = 1.0) -> Tensor:
-    """A `sign` of -1 mirrors the rigs, which doubles their number: the codec is odd in its signal."""
-    device, tokens = next(backbone.parameters()).device, min(example["pair"].shape[1] for example in examples)
-    pair = torch.stack([example["pair"][:, :tokens] for example in examples]).to(device).long()
-    speeds, efforts, known = (
-        torch.stack([e[name] for e in examples]).to(device) for name in ("speeds", "efforts", "known")
-    )
-    pair, queries = (sign * backbone.codec.tokens(indices) for indices in (pair, speeds.flatten(0, 1).long()))
-    with schedule.mixed_precision(device):
-        z = backbone.embed(*pair.unbind(dim=1)).repeat_interleave(speeds.shape[1], dim=0)
-        predicted = sign * backbone.decode(backbone.predict(z, queries), MOVE_SAMPLES).float()
-    return direct_loss(predicted.view_as(efforts) * known[:, None], efforts.float() * known[:, None]).mean()
+def _losses(backbone: Backbone, examples: Sequence[Example], schedule: Schedule) -> Tensor:
+    """Of each move. In training half of the rigs are mirrored, which doubles their number."""
+    length = min(example["pair"].shape[1] for example in examples)
+    pair = torch.stack([example["pair"][:, :length] for example in examples]).float()
+    moves, known = (torch.stack([example[name] for example in examples]) for name in ("moves", "known"))
+    if backbone.training:
+        signs = torch.randint(2, (len(pair), 1, 1), device=pair.device) * 2 - 1
+        pair, moves = signs * pair, signs[..., None] * moves
+    speeds, efforts = moves.flatten(0, 1).unbind(dim=1)
+    with schedule.mixed_precision(pair.device):
+        predicted = backbone.respond(backbone.embed(*pair.unbind(dim=1)).repeat_interleave(moves.shape[1], 0), speeds)
+    return direct_loss((predicted - efforts) * known.repeat_interleave(moves.shape[1], dim=0))
 
 
 def train_direct(config: DirectStage, run_dir: Path, job: Job) -> Trained:
     pretrained = load_checkpoint(config.backbone, BACKBONE_KIND)
     backbone = pretrained.build(Backbone, BackboneConfig)
     backbone.codec.requires_grad_(False)
-    folder = config.cache / "motor-direct"
-    with ranks.one_rank_first():
-        examples = cached(partial(_example, backbone), config.validation_rigs + config.rigs, folder, job)
+    count, device = config.validation_rigs + config.rigs, ranks.pick_device(config.schedule.device)
+    examples = cached(_example, count, config.cache / "motor-direct", job, device)
     # Sorted by length, so that neighbours make a batch with next to no cropping.
     held, taught = (
         sorted(part, key=lambda example: example["pair"].shape[1])
@@ -100,19 +96,13 @@ def train_direct(config: DirectStage, run_dir: Path, job: Job) -> Trained:
     batch = config.schedule.batch
 
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
-        centre = rng.integers(len(taught))
-        near = (centre + rng.integers(-3 * batch, 3 * batch, batch)).clip(0, len(taught) - 1)
-        return {"loss": _loss(backbone, [taught[index] for index in near], config.schedule, float(rng.choice([-1, 1])))}
+        near = (rng.integers(len(taught)) + rng.integers(-3 * batch, 3 * batch, batch)).clip(0, len(taught) - 1)
+        return {"loss": _losses(backbone, [taught[index] for index in near], config.schedule).mean()}
 
     def validate() -> dict[str, float]:
-        batches = (held[at : at + 4] for at in range(0, len(held), 4))
-        return {"loss": float(np.mean([_loss(backbone, batch, config.schedule).item() for batch in batches]))}
+        parts = (_losses(backbone, part, config.schedule) for part in batched(held, 10, strict=False))
+        return {"loss": float(torch.cat(list(parts)).mean())}
 
     record = fit(backbone, losses, config.schedule, run_dir, validate=validate, label="Adapting to motors", job=job)
-    return Trained(
-        BACKBONE_KIND,
-        backbone,
-        backbone.config,
-        record | {"rigs": config.rigs, "pretrained": pretrained.content_hash},
-        half=True,
-    )
+    record |= {"rigs": config.rigs, "pretrained": pretrained.content_hash}
+    return Trained(BACKBONE_KIND, backbone, backbone.config, record, half=True)

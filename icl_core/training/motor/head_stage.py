@@ -1,7 +1,8 @@
 """Training the head, through its solves, on the error that reaches the velocity."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from icl_core.model.motor.evidence import MIRROR, Evidence, stack
 from icl_core.model.motor.head import HeadConfig, SolveHead
 from icl_core.model.motor.network import MOTOR_KIND, MotorConfig, MotorModel
 from icl_core.training import ranks
-from icl_core.training.motor.cache import cached
+from icl_core.training.cache import Example, cached
 from icl_core.training.motor.corpus import CURRENT, MOVES, SECOND_LOG, Labels, head_example, split
 from icl_core.training.motor.labels import bending, mean_square_error
 from icl_core.training.registry import StageConfig, Trained
@@ -33,12 +34,11 @@ CELL_BLUR = 0.15  # and on the log of each cell's weight
 
 
 class HeadStage(StageConfig):
-    schedule: Schedule = Schedule(steps=6000, batch=32, learning_rate=4e-3, weight_decay=0.2, optimiser="muon")
+    schedule: Schedule = Schedule(steps=7000, batch=192, learning_rate=4e-3, weight_decay=0.1, optimiser="muon")
     backbone: Path = Path("runs/motor-direct/motor-direct.safetensors")
     head: HeadConfig = HeadConfig()
-    rigs: PositiveInt = 10_700
-    validation_rigs: PositiveInt = 400
-    cache: Path = Path("runs/cache")
+    rigs: PositiveInt = 50_000
+    validation_rigs: PositiveInt = 1000
 
 
 class _Example(NamedTuple):
@@ -61,9 +61,9 @@ def _blurred(evidence: Evidence, z: Tensor, narrow: Tensor) -> tuple[Evidence, T
 
 def _score(head: SolveHead, examples: Sequence[_Example]) -> tuple[Tensor, Tensor]:
     """Each example's loss (B,), and the log of its errors over the physics baseline's (B, M)."""
-    device, (evidences, all_labels, zs) = head.settings.device, zip(*examples, strict=True)
-    evidence, z = Evidence(*(tensor.to(device) for tensor in stack(evidences))), torch.stack(zs)[:, 0].to(device)
-    labels = Labels(*(torch.stack(column).to(device) for column in zip(*all_labels, strict=True)))
+    evidences, all_labels, zs = zip(*examples, strict=True)
+    evidence, labels, z = stack(evidences), Labels(*map(torch.stack, zip(*all_labels, strict=True))), torch.stack(zs)
+    evidence, labels, z = _half_mirrored(evidence, labels, z) if head.training else (evidence, labels, z[:, 0])
     posterior = head(*(_blurred(evidence, z, labels.narrow) if head.training else (evidence, z)))
     errors = mean_square_error(posterior.change, labels.grams)
     floors = errors.new_tensor(FLOORS)
@@ -77,43 +77,55 @@ def _score(head: SolveHead, examples: Sequence[_Example]) -> tuple[Tensor, Tenso
     )
 
     # The band is fitted to the errors as they are, on a second log where there is one. It does not bend the prediction.
-    rows, shown = torch.arange(len(errors)), torch.where(labels.narrow > 0, CURRENT, SECOND_LOG)
+    rows, shown = torch.arange(len(errors), device=errors.device), torch.where(labels.narrow > 0, CURRENT, SECOND_LOG)
     spread = (posterior.covariance * labels.grams[rows, shown, :-1, :-1]).sum(dim=(1, 2)).clamp_min(0)
     miss = ((errors[rows, shown].detach() + 1e-6) / (spread + posterior.floor + 1e-9)).log()
     return loss + bending(posterior.change) + 0.02 * miss.square(), log_ratio
 
 
+def _half_mirrored(evidence: Evidence, labels: Labels, z: Tensor) -> tuple[Evidence, Labels, Tensor]:
+    """Every second rig with both directions swapped, which doubles their number."""
+    rows = torch.arange(len(z), device=z.device)
+    signs = torch.where(rows[:, None] % 2 > 0, torch.cat([MIRROR, torch.ones(1)]).to(z.device), 1.0)
+    columns = signs[:, None, :-1]
+    room = torch.where(columns > 0, evidence.room, -evidence.room.flip(1))
+    evidence = evidence._replace(cells=evidence.cells * columns, anchor=evidence.anchor * columns[:, 0], room=room)
+    grams = labels.grams * signs[:, None, None] * signs[:, None, :, None]
+    return evidence, labels._replace(grams=grams), z[rows, rows % 2]
+
+
 @torch.no_grad()
-def _embedded(backbone: Backbone, example: dict[str, Tensor]) -> _Example:
-    speed, effort = backbone.codec.tokens(example["pair"].long()).split(1)
-    return _Example(*split(example), backbone.embed(torch.cat([speed, -speed]), torch.cat([effort, -effort])))
-
-
-def _mirrored(example: _Example) -> _Example:
-    """The same rig with both directions swapped, which doubles their number."""
-    evidence, labels, z = example
-    signs = torch.cat([MIRROR, torch.ones(1)])
-    return _Example(evidence.mirrored(), labels._replace(grams=labels.grams * signs * signs[:, None]), z.flip(0))
+def _embedded(backbone: Backbone, examples: Sequence[Example]) -> list[_Example]:
+    """Prompts of one length go through the backbone together."""
+    alike: dict[int, list[Example]] = defaultdict(list)
+    for example in examples:
+        alike[example["pair"].shape[1]].append(example)
+    done = []
+    for part in (part for group in alike.values() for part in batched(group, 64, strict=False)):
+        pairs = torch.stack([example["pair"] for example in part]).float()
+        z = backbone.embed(*torch.cat([pairs, -pairs]).unbind(dim=1)).unflatten(0, (2, -1))
+        done += [_Example(*split(example), both) for example, both in zip(part, z.unbind(dim=1), strict=True)]
+    return done
 
 
 def train_head(config: HeadStage, run_dir: Path, job: Job) -> Trained:
     adapted = load_checkpoint(config.backbone, BACKBONE_KIND)
     model = MotorModel(MotorConfig(backbone=adapted.config_as(BackboneConfig), head=config.head))
-    adapted.load_into(model.backbone).eval()
-    folder = config.cache / "motor"
-    with ranks.one_rank_first():
-        made = cached(partial(head_example, model.backbone.codec), config.validation_rigs + config.rigs, folder, job)
-    examples = [_embedded(model.backbone, example) for example in made]
-    held, taught = examples[: config.validation_rigs], examples[config.validation_rigs :]
+    device = ranks.pick_device(config.schedule.device)
+    adapted.load_into(model.backbone).to(device).eval()
+    made = cached(head_example, config.validation_rigs + config.rigs, config.cache / "motor", job, device)
+    held, taught = (
+        _embedded(model.backbone, part) for part in (made[: config.validation_rigs], made[config.validation_rigs :])
+    )
 
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
         batch = [taught[index] for index in rng.integers(len(taught), size=config.schedule.batch)]
-        return {"loss": _score(model.head, [*batch[::2], *map(_mirrored, batch[1::2])])[0].mean()}
+        return {"loss": _score(model.head, batch)[0].mean()}
 
     def validate() -> dict[str, float]:
         scores = [_score(model.head, held[at : at + 50]) for at in range(0, len(held), 50)]
         loss, log_ratio = (torch.cat(column).cpu() for column in zip(*scores, strict=True))
-        narrow = torch.stack([example.labels.narrow for example in held]) > 0
+        narrow = torch.stack([example.labels.narrow for example in held]).cpu() > 0
         return {
             "loss": loss.mean().item(),
             "narrow_gain": (-log_ratio[narrow, MOVES]).nanmean().exp().nan_to_num().item(),

@@ -17,7 +17,9 @@ from icl_core.errors import InputError
 from icl_core.jobs import Job
 from icl_core.model.threads import one_thread
 from icl_core.storage import replacing
+from icl_core.training import ranks
 
+_STAGE = "Making examples"
 SHARD = 100
 SAMPLES = 40  # enough to take in the rarer kinds of rig, such as those with backlash
 
@@ -25,26 +27,30 @@ Example = dict[str, Tensor]
 Maker = Callable[[int], Example]  # from a seed; it has to be picklable
 
 
-def cached(make: Maker, count: int, root: Path, job: Job) -> list[Example]:
+def cached(make: Maker, count: int, root: Path, job: Job, device: torch.device | str = "cpu") -> list[Example]:
     """Examples 0 to `count` - 1.
 
     Their folder is named by a hash of the first few, so a change to the rigs, the features or the backbone starts a
     new one. A run that is killed loses only the shards in hand.
     """
-    job.report("Simulating rigs", 0.0)
+    job.report(_STAGE, 0.0)
     folder = root / hashlib.sha256(_packed(make, range(min(count, SAMPLES)))).hexdigest()[:12]
-    folder.mkdir(parents=True, exist_ok=True)
     shards = [range(first, min(first + SHARD, count)) for first in range(0, count, SHARD)]
-    missing = [seeds for seeds in shards if not _path(folder, seeds).exists()]
-    workers = min(len(missing), os.cpu_count() or 1)
+    with ranks.one_rank_first():
+        folder.mkdir(parents=True, exist_ok=True)
+        _fill_all(make, folder, [seeds for seeds in shards if not _path(folder, seeds).exists()], job)
+    return [example for seeds in shards for example in _read(folder, seeds, device)]
+
+
+def _fill_all(make: Maker, folder: Path, missing: list[range], job: Job) -> None:
+    workers = min(len(missing), os.process_cpu_count() or 1)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # for the workers, which fill the cores already
     with ProcessPoolExecutor(max(workers, 1), multiprocessing.get_context("spawn"), _end_with_parent) as pool:
         try:
             for done, _ in enumerate((pool.map if workers > 1 else map)(partial(_fill, make, folder), missing), 1):
-                job.report("Simulating rigs", done / len(missing))
+                job.report(_STAGE, done / len(missing))
         finally:
             pool.shutdown(cancel_futures=True)
-    return [example for seeds in shards for example in _read(folder, seeds)]
 
 
 def _end_with_parent() -> None:
@@ -72,11 +78,11 @@ def _fill(make: Maker, folder: Path, seeds: range) -> None:
         scratch.write_bytes(packed)
 
 
-def _read(folder: Path, seeds: range) -> Iterator[Example]:
+def _read(folder: Path, seeds: range, device: torch.device | str) -> Iterator[Example]:
     examples: dict[int, Example] = {seed: {} for seed in seeds}
     for key, tensor in load_file(_path(folder, seeds)).items():
         owner, name = key.split("/")
-        examples[int(owner)][name] = tensor
+        examples[int(owner)][name] = tensor.to(device)
     yield from examples.values()
 
 
