@@ -21,7 +21,7 @@ from icl_core.signals import Profile
 from icl_core.signals.arrays import rms
 from icl_core.signals.resample import low_passed
 from icl_core.sim.loop import simulate, tracking_rmse_rad_s
-from icl_core.training.motor.labels import eased_inverse, gram, slope_rows, through_loop
+from icl_core.training.motor.labels import gram, slope_rows, through_loop, wanted_table
 from icl_core.training.motor.recording import random_moves, record
 from icl_core.training.motor.scenes import Scene, another_use, random_scene
 
@@ -79,15 +79,19 @@ def head_example(seed: int) -> dict[str, Tensor]:
     reading = Reading.of(case.prompt, case.physics.delay_s)
     machine = reading.found.machine(reading.found.best)
     grams, physics, currents = [], [], []
+    knows_cogging = any(abs(ripple.order / rig.plant.cogging_per_rad - 1) < 0.01 for ripple in machine.ripples)
     for move in case.moves:
-        truth, baseline = eased_inverse(rig, move, case.prompt.band_hz), case.physics.table(move)
+        truth, is_inverse = wanted_table(rig, move, case.prompt.band_hz, knows_cogging)
+        baseline = case.physics.table(move)
         rows = slope_rows(machine, move, truth.iq_a)
         currents.append(np.column_stack([rows, (baseline.iq_a - truth.iq_a) / unit_a]))
         # Usually the integrator has absorbed the error of the resting value before the move starts.
         speeds = through_loop(rig, move, rows - rows[0] * (case.rng.random() < 0.7))
         # The true inverse leaves an error too, from the staircase and the lags, and a table can take some of it back.
-        speeds[:, -1] -= (simulate(rig, truth, noisy_readings=False).velocity_rad_s - move.velocity_rad_s) / unit_a
+        left = (simulate(rig, truth, noisy_readings=False).velocity_rad_s - move.velocity_rad_s) / unit_a
+        speeds[:, -1] -= left * is_inverse
         grams.append(gram(speeds))
+        grams[-1][-1, -1] += rms(left) ** 2 * (not is_inverse)
         physics.append((tracking_rmse_rad_s(rig, baseline) / unit_a) ** 2)
     for rows in (np.vstack(currents), _second_log(case, machine)):
         grams.append(gram(rows[:, :-1]))

@@ -17,10 +17,10 @@ from icl_core.model.checkpoint import load_checkpoint
 from icl_core.model.codec import HOP
 from icl_core.model.motor.direct import direct_move, effort_signal, on_grid, speed_signal
 from icl_core.signals import Array, Profile
-from icl_core.sim.inverse import true_inverse
 from icl_core.training import ranks
 from icl_core.training.cache import Example, cached
 from icl_core.training.motor.corpus import draw, stored_pair
+from icl_core.training.motor.labels import wanted_table
 from icl_core.training.registry import StageConfig, Trained
 from icl_core.training.trainer import Schedule, fit
 
@@ -60,8 +60,8 @@ def direct_loss(error: Tensor) -> Tensor:
 
 def _example(seed: int) -> dict[str, Tensor]:
     case = draw(seed, stream=1)
-    bare = [Profile(move.time_s, move.velocity_rad_s) for move in case.moves]
-    moves = [move_signals(case.prompt, move, true_inverse(case.scene.rig, move).iq_a) for move in bare]
+    tables = (wanted_table(case.scene.rig, move, case.prompt.band_hz, knows_cogging=False)[0] for move in case.moves)
+    moves = [move_signals(case.prompt, table, table.iq_a) for table in tables]
     signals = torch.stack([torch.cat(pair) for pair in moves])
     known = torch.arange(MOVE_SAMPLES) < signals.shape[2] - UNKNOWN_END
     signals = functional.pad(signals, (0, MOVE_SAMPLES - signals.shape[2]), "replicate")

@@ -15,9 +15,12 @@ from icl_core.model.motor.evidence import UNITS
 from icl_core.signals import Array, FeedforwardTable, Profile
 from icl_core.signals.resample import FineMove
 from icl_core.sim.inverse import true_inverse
+from icl_core.sim.loop import tracking_rmse_rad_s
 from icl_core.sim.rig import SMOOTH, Plant, Rig
 
 BENDING_COST = 0.03
+STRONG_COGGING = 0.4  # of the Coulomb friction
+EARLIER = (1.0, 0.45, 0.2)  # shares of the true presliding distance
 # How far each parameter can move before its slope has changed much.
 _STRAIGHT = np.array(
     Parameters(*2 * SPREAD)._replace(
@@ -50,7 +53,20 @@ def bending(change: Tensor) -> Tensor:
     return BENDING_COST * sizes.square().sum(dim=1).log1p()
 
 
-def eased_inverse(rig: Rig, move: Profile, band_hz: float) -> FeedforwardTable:
+def wanted_table(rig: Rig, move: Profile, band_hz: float, knows_cogging: bool) -> tuple[FeedforwardTable, bool]:
+    """The table to learn, and whether it is the true inverse.
+
+    A table that cannot place strong detents leaves the motor stuck in one, unless its friction sets in early.
+    """
+    move, plant = move if knows_cogging else Profile(move.time_s, move.velocity_rad_s), rig.plant
+    is_caught = not knows_cogging and plant.cogging_nm > STRONG_COGGING * plant.coulomb_nm
+    plants = [plant._replace(presliding_rad=plant.presliding_rad * share) for share in EARLIER[: None if is_caught else 1]]
+    tables = [_eased_inverse(replace(rig, plant=each), move, band_hz) for each in plants]
+    best = min(tables, key=lambda table: tracking_rmse_rad_s(rig, table)) if is_caught else tables[0]
+    return best, best is tables[0]
+
+
+def _eased_inverse(rig: Rig, move: Profile, band_hz: float) -> FeedforwardTable:
     """The true inverse, letting go at rest as a prediction does."""
     plant, truth = rig.plant, true_inverse(rig, move)
     fine = FineMove.of(move, move.period_s / 4, rig.sensors.filter_delay_s + plant.current_lag_s)

@@ -16,7 +16,7 @@ from icl_core.sim import family
 from icl_core.sim.excitation import log_uniform
 from icl_core.sim.rig import CHIP_FILTER_DELAY_S, DAHL, ELASTIC, LUGRE, SMOOTH, Plant, Rig, Sensors
 
-KIT_SHARE = 0.07
+KIT_SHARE = 0.12
 MEAGRE_SHARE = 0.09  # of those that are chirped as this product would
 STICKY_SHARE = 0.14
 FIELD_SHARE = 0.2
