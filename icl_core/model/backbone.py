@@ -121,7 +121,7 @@ class SystemEmbedding(nn.Module):
         states = torch.cat([self.system_token(summary)[:, None], pairs], dim=1).float()
         inputs, left = self.input_frames(x.samples), self.output_frames(3 * y.samples.unflatten(1, (-1, FRAME)))
         for layer in self.rounds:
-            states, left = layer(states, inputs, left)
+            states, left = layer(states, inputs, left.float())
         z: Tensor = self.out(torch.cat([summary, states[:, 0]], dim=1))
         return z.float()
 
@@ -154,7 +154,7 @@ class Prediction(nn.Module):
 
     def forward(self, z: Tensor, x: Encoded) -> tuple[Tensor, Tensor]:
         """The response's tokens, and the samples to add to them."""
-        frames = self.unfold(x.samples)
+        frames = self.unfold(x.samples).float()
         system = self.system(z)[:, None]
         query = self.query(torch.cat([x.tokens, _per_token(frames)], dim=2)) + system
         states = self.layers(torch.cat([system, query], dim=1).float())[:, 1:]

@@ -34,7 +34,7 @@ CELL_BLUR = 0.15  # and on the log of each cell's weight
 
 
 class HeadStage(StageConfig):
-    schedule: Schedule = Schedule(steps=7000, batch=192, learning_rate=4e-3, weight_decay=0.1, optimiser="muon")
+    schedule: Schedule = Schedule(steps=7000, batch=128, learning_rate=4e-3, weight_decay=0.2, optimiser="muon")
     backbone: Path = Path("runs/motor-direct/motor-direct.safetensors")
     head: HeadConfig = HeadConfig()
     rigs: PositiveInt = 50_000
