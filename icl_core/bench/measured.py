@@ -23,12 +23,12 @@ Row = dict[str, float | None]
 
 
 @dataclass(frozen=True)
-class _Run:
+class MeasuredRun:
     capture: Capture  # on an even grid
     cutoff_hz: float
 
     @classmethod
-    def read(cls, path: Path, cutoff_hz: float, has_position: bool) -> _Run:
+    def read(cls, path: Path, cutoff_hz: float, has_position: bool) -> MeasuredRun:
         stamps_s, *signals = np.loadtxt(path, delimiter=",", skiprows=1, unpack=True)
         grid_s = np.arange(stamps_s[0], stamps_s[-1], np.median(np.diff(stamps_s)))
         position, velocity, effort = (np.interp(grid_s, stamps_s, signal) for signal in signals)
@@ -48,28 +48,39 @@ class _Run:
         speed = self.move.velocity_rad_s
         return rigid_terms(speed, np.gradient(speed, self.capture.period_s), REST_SHARE * np.abs(speed).max())
 
+    def gain(self, prompt: MeasuredRun, effort: Array) -> float:
+        """The error of a plain least-squares fit to the prompt, over this effort's."""
+        plain = np.linalg.lstsq(prompt.plain_terms, prompt.capture.iq_a)[0]
+        return rms(self.error(self.plain_terms @ plain)) / rms(self.error(effort))
+
     def error(self, effort: Array) -> Array:
         return self.smooth(effort - self.capture.iq_a)
 
 
-def _read_machine(folder: Path) -> list[_Run]:
+def _read_machine(folder: Path) -> list[MeasuredRun]:
     """The prompt, and then the queries."""
     try:
         about = json.loads((folder / "about.json").read_bytes())
         files = [folder / "prompt.csv", *sorted(folder.glob("query_*.csv"))]
-        return [_Run.read(file, about["cutoff_hz"], about["position_absolute"]) for file in files]
+        return [MeasuredRun.read(file, about["cutoff_hz"], about["position_absolute"]) for file in files]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"Cannot read the machine in {folder}: {error}.") from error
 
 
-def _score(prompt: _Run, queries: list[_Run], model: ModelSource) -> Row:
+def read_machines(folder: Path) -> dict[str, list[MeasuredRun]]:
+    machines = sorted(about.parent for about in folder.glob("machines/*/about.json"))
+    if not machines:
+        raise InputError(f"{folder} holds no measured machines: there is no machines/*/about.json in it.")
+    return {machine.name: _read_machine(machine) for machine in machines}
+
+
+def _score(prompt: MeasuredRun, queries: list[MeasuredRun], model: ModelSource) -> Row:
     known = identify(prompt.capture, model)
-    plain = np.linalg.lstsq(prompt.plain_terms, prompt.capture.iq_a)[0]
 
-    def gain(run: _Run, method: str) -> float:
-        return rms(run.error(run.plain_terms @ plain)) / rms(run.error(known.table(run.move, method).iq_a))
+    def gain(run: MeasuredRun, method: str) -> float:
+        return run.gain(prompt, known.table(run.move, method).iq_a)
 
-    def in_band(run: _Run) -> float:
+    def in_band(run: MeasuredRun) -> float:
         table = known.table(run.move)
         return float(np.mean(np.abs(run.error(table.iq_a)) <= BAND_WIDTHS * np.asarray(table.iq_std_a)))
 
@@ -88,14 +99,10 @@ def bench_measured(folder: Path, model: ModelSource = None, job: Job = SILENT) -
 
     All learn from the prompt run, and get a query run's measured velocity, low-passed at the machine's cut-off.
     """
-    machines = sorted(about.parent for about in folder.glob("machines/*/about.json"))
-    if not machines:
-        raise InputError(f"{folder} holds no measured machines: there is no machines/*/about.json in it.")
-    rows = {}
-    for done, machine in enumerate(machines):
-        job.report("Measured machines", done / len(machines))
-        prompt, *queries = _read_machine(machine)
-        rows[machine.name] = _score(prompt, queries, model)
+    machines, rows = read_machines(folder), dict[str, Row]()
+    for name, (prompt, *queries) in machines.items():
+        job.report("Measured machines", len(rows) / len(machines))
+        rows[name] = _score(prompt, queries, model)
 
     def column(name: str) -> list[float]:
         return [value for row in rows.values() if (value := row[name]) is not None]

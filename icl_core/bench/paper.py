@@ -9,12 +9,12 @@ from pathlib import Path
 from icl_core.files.export.plots import save_comparison
 from icl_core.jobs import SILENT, Job
 from icl_core.model.backbone import Backbone
-from icl_core.model.motor.network import MotorConfig, MotorModel
+from icl_core.model.motor.network import MotorConfig, MotorModel, load_motor_model
 from icl_core.signals import Capture, Profile
 from icl_core.signals.moves import preset
 from icl_core.sim import rigs
 from icl_core.sim.rigs import NamedRig
-from icl_core.training.finetune import Layer, finetune_layer
+from icl_core.training.finetune import LAYERS, Layer, finetune_layer
 from icl_core.workflow.compare import Comparison, compare
 from icl_core.workflow.default_moves import covered
 from icl_core.workflow.learning.examples import Example, play_examples
@@ -35,12 +35,14 @@ QUERIES = ("ramp", "step")
 REPEATS = 3
 PAPER_RATIOS = (0.70 / 0.70, 0.76 / 0.48, 0.46 / 0.45, 1.70 / 1.13)  # its Table 1: physics over model, on ramps
 # A head that has never been trained passes on nothing from its inner layers, so its prior is what learns.
-FIRST_LAYERS = {"icl": Layer("head.settings", 5e-3), "icl-direct": Layer("backbone.prediction.layers.0", 3e-3)}
-PLOTTED = (TUNED, "physics", "finetuned", "icl")
+FIRST_LAYERS = {"icl": Layer("head.settings", 5e-3), "icl-direct": Layer("backbone.prediction.settings", 3e-3)}
+ADAPTED_LAYERS = {"icl-direct": LAYERS["icl-direct"]}
+PLOTTED = (TUNED, "physics", "adapted", "icl")
 NAMES = {
     TUNED: "well-tuned PI",
     "physics": "physics",
     "icl-direct": "direct path, finetuned",
+    "adapted": "motor-adapted direct path, finetuned",
     "finetuned": "solve head, finetuned",
     "icl": "bundled default",
 }
@@ -91,12 +93,14 @@ def examples_of(case: Case, prompter: Prompter = chirp, job: Job = SILENT) -> li
     return examples
 
 
-def finetuned(base: MotorModel, examples: Sequence[Example], job: Job = SILENT) -> dict[str, Contender]:
+def finetuned(
+    base: MotorModel, examples: Sequence[Example], job: Job = SILENT, layers: Mapping[str, Layer] = FIRST_LAYERS
+) -> dict[str, Contender]:
     """One layer for each method. All the examples train, as the test rigs are the held-out data here."""
     lessons = lessons_from(examples, base, job)
     return {
         method: (finetune_layer(base, lessons, method, layer, EPOCHS, job)[0], method)
-        for method, layer in FIRST_LAYERS.items()
+        for method, layer in layers.items()
     }
 
 
@@ -122,8 +126,10 @@ def table_one(backbone: Backbone, plots: Path | None = None, job: Job = SILENT) 
     base = pretrained_only(backbone)
     results: dict[str, dict[str, Comparison]] = {}
     for case in (MOTORS, SLIDE):
-        models = finetuned(base, examples_of(case, job=job), job)
-        contenders = {"icl-direct": models["icl-direct"], "finetuned": models["icl"], "icl": (None, "icl")}
+        examples = examples_of(case, job=job)
+        models, adapted = finetuned(base, examples, job), finetuned(load_motor_model(), examples, job, ADAPTED_LAYERS)
+        contenders = {"icl-direct": models["icl-direct"], "adapted": adapted["icl-direct"]}
+        contenders |= {"finetuned": models["icl"], "icl": (None, "icl")}
         for column, rig in case.tested_on.items():
             job.report(f"Testing on {rig.description}")
             results[column] = contest(rig, contenders)

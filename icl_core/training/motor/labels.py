@@ -60,7 +60,9 @@ def wanted_table(rig: Rig, move: Profile, band_hz: float, knows_cogging: bool) -
     """
     move, plant = move if knows_cogging else Profile(move.time_s, move.velocity_rad_s), rig.plant
     is_caught = not knows_cogging and plant.cogging_nm > STRONG_COGGING * plant.coulomb_nm
-    plants = [plant._replace(presliding_rad=plant.presliding_rad * share) for share in EARLIER[: None if is_caught else 1]]
+    plants = [
+        plant._replace(presliding_rad=plant.presliding_rad * share) for share in EARLIER[: None if is_caught else 1]
+    ]
     tables = [_eased_inverse(replace(rig, plant=each), move, band_hz) for each in plants]
     best = min(tables, key=lambda table: tracking_rmse_rad_s(rig, table)) if is_caught else tables[0]
     return best, best is tables[0]
