@@ -35,7 +35,7 @@ QUERIES = ("ramp", "step")
 REPEATS = 3
 PAPER_RATIOS = (0.70 / 0.70, 0.76 / 0.48, 0.46 / 0.45, 1.70 / 1.13)  # its Table 1: physics over model, on ramps
 # A head that has never been trained passes on nothing from its inner layers, so its prior is what learns.
-FIRST_LAYERS = {"icl": Layer("head.settings", 5e-3), "icl-direct": Layer("backbone.prediction.settings", 3e-3)}
+FIRST_LAYERS = {"icl": Layer("head.settings", 5e-3), "icl-direct": Layer("backbone.prediction.layers.0", 3e-3)}
 ADAPTED_LAYERS = {"icl-direct": LAYERS["icl-direct"]}
 PLOTTED = (TUNED, "physics", "adapted", "icl")
 NAMES = {

@@ -15,7 +15,7 @@ from icl_core.signals.arrays import Array, rms
 from icl_core.training.generic import corpus
 from icl_core.training.generic.behaviour_stage import retrieval_top1
 from icl_core.training.generic.codec_stage import rmse
-from icl_core.training.generic.corpus import BROADBAND_PAIR, NARROW_PAIR, QUERY_PAIR
+from icl_core.training.generic.corpus import BROADBAND_PAIR, LENGTH, NARROW_PAIR, QUERY_PAIR
 
 PROMPTS = {"broadband": BROADBAND_PAIR, "narrow-band": NARROW_PAIR}
 CODEC, ZERO = "codec", "predicting zero"
@@ -37,9 +37,10 @@ class Scores:
 def backbone_outputs(model: GenericModel, example: corpus.Example) -> tuple[Tensor, Tensor, Tensor]:
     """The reconstructed signals (inputs, then outputs), each pair's z, and the query's response given each pair."""
     backbone = model.backbone
-    x, y = (torch.from_numpy(signals).float() for signals in (example.x, example.y))
-    z = backbone.embed(x, y)
-    return backbone.codec(torch.cat([x, y])), z, backbone.respond(z, x[QUERY_PAIR].expand(len(z), -1))
+    tokens = backbone.encode(torch.from_numpy(np.concatenate([example.x, example.y])).float())
+    z = backbone.embed(*tokens.chunk(2))
+    responses = backbone.predict(z, tokens[QUERY_PAIR].expand(len(z), -1, -1))
+    return backbone.decode(tokens, LENGTH), z, backbone.decode(responses, LENGTH)
 
 
 def score_systems(model: GenericModel, count: int = len(corpus.TEST), job: Job = SILENT) -> Scores:

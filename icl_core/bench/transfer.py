@@ -45,7 +45,7 @@ class _Machine:
         move, signs = self.moves[rng.integers(len(self.moves))], torch.tensor([[1.0], [-1.0]])
         starts = rng.integers(max(move.shape[1] - MOVE_SAMPLES, 0) + 1, size=CROPS)
         crops = torch.stack([move[:, at : at + MOVE_SAMPLES] * signs[n % 2] for n, at in enumerate(starts)])
-        z = backbone.embed(signs * self.pair[0], signs * self.pair[1]).repeat(CROPS // 2, 1)
+        z = backbone.embed(*backbone.read(signs * self.pair[0], signs * self.pair[1])).repeat(CROPS // 2, 1)
         return (backbone.respond(z, crops[:, 0]) - crops[:, 1]).square().mean().log() / 2
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
@@ -21,7 +20,6 @@ from icl_core.storage import replacing
 
 FORMAT_VERSION = 1
 _HEADER_KEY = "icltune"
-_EXACT = re.compile(r"codec\.(en|de)coder")  # never halved: slopes are taken of what these give
 
 
 class Config(BaseModel):
@@ -94,7 +92,7 @@ def save_checkpoint(
     half: bool = False,
 ) -> str:
     """Write the file whole or not at all, and return its content hash. `half` stores float32 matrices as float16."""
-    stored = {name: _for_storage(tensor, half and not _EXACT.search(name)) for name, tensor in tensors.items()}
+    stored = {name: _for_storage(tensor, half) for name, tensor in tensors.items()}
     for name, tensor in stored.items():
         if not tensor.isfinite().all():
             raise ModelError(f"{name} is not finite, so {path} was not written. Train with a lower learning rate.")

@@ -15,17 +15,16 @@ from icl_core.model.layers import Conv, Upsample
 
 STRIDES = (20, 4, 4)
 HOP = math.prod(STRIDES)  # samples per token
-CHANNELS = (8, 32, 128)  # after each stride; only the first loses anything
-TOKEN_DIM = CHANNELS[-1]
+TOKEN_DIM = 128
 
 INNER_SCALE = 0.5  # leaves tokens about as large as their signals
 _EMA_DECAY = 0.99
 _DEAD_SHARE = 0.02  # a code used this much less than the average is moved onto a fresh vector
-_KAISER_BETA = 9.0
 _SEARCH_ROWS = 256  # keeps the table of distances in the processor's cache
 
 
 class CodecConfig(Config):
+    channels: tuple[PositiveInt, PositiveInt, PositiveInt] = (16, 32, 64)
     codebooks: PositiveInt = 8
     codebook_size: PositiveInt = 1024
     code_dim: PositiveInt = 24  # the codebooks span this many of a token's 128 dimensions
@@ -100,17 +99,11 @@ def _move_codes(codebook: Tensor, usage: Tensor, vectors: Tensor, nearest: Tenso
     usage.copy_(torch.where(dead, 2 * _DEAD_SHARE * usage.mean(), usage))
 
 
-def _cosines(length: int) -> Tensor:
-    """The orthonormal DCT, (length, length)."""
-    rows = torch.cos(math.pi * torch.arange(length)[:, None] * (torch.arange(length) + 0.5) / length)
-    return functional.normalize(rows, dim=1)
-
-
-def _interpolation(offsets: Tensor) -> Tensor:
-    """(outputs, inputs) weights of a windowed sinc, for each input's distance from each output in coarse samples."""
-    inside = (1 - (offsets / (CHANNELS[0] / 2)).square()).clamp_min(0)
-    weights = offsets.sinc() * torch.i0(_KAISER_BETA * inside.sqrt()) * (inside > 0)
-    return weights / weights.sum(dim=1, keepdim=True)
+def _cosines(count: int, length: int) -> Tensor:
+    """The first rows of the orthonormal DCT, (count, length); rows past `length` are zero."""
+    orders = torch.arange(count)[:, None]
+    rows = torch.cos(math.pi * orders * (torch.arange(length) + 0.5) / length)
+    return functional.normalize(rows, dim=1) * (orders < length)
 
 
 class Codec(nn.Module):
@@ -121,53 +114,59 @@ class Codec(nn.Module):
         self.config = config
         encoder: list[nn.Module] = []
         decoder: list[nn.Module] = []
-        for fine, coarse, stride in zip((1, *CHANNELS), CHANNELS, STRIDES, strict=False):
+        for fine, coarse, stride in zip((1, *config.channels), config.channels, STRIDES, strict=False):
             encoder += [Conv(fine, coarse, kernel=2 * stride, stride=stride), ResidualUnit(coarse)]
             decoder = [ResidualUnit(coarse), Upsample(coarse, fine, stride), *decoder]
-        self.encoder = nn.Sequential(*encoder, nn.Linear(TOKEN_DIM, TOKEN_DIM, bias=False))
+        self.encoder = nn.Sequential(*encoder, nn.Linear(config.channels[-1], TOKEN_DIM, bias=False))
         self.to_code = nn.Linear(TOKEN_DIM, config.code_dim, bias=False)
         self.quantiser = ResidualQuantiser(config)
         self.from_code = nn.Linear(config.code_dim, TOKEN_DIM, bias=False)
-        self.decoder = nn.Sequential(nn.Linear(TOKEN_DIM, TOKEN_DIM, bias=False), *decoder)
+        self.decoder = nn.Sequential(nn.Linear(TOKEN_DIM, config.channels[-1], bias=False), *decoder)
 
     @torch.no_grad()
     def start_as_cosine_transform(self) -> None:
-        """Make the trunk a resampler and a block DCT. From random weights, training needs many times the steps."""
-        down, *convs = (layer for layer in self.encoder if isinstance(layer, Conv))
-        *upsamples, up = (layer for layer in self.decoder if isinstance(layer, Upsample))
-        stride, coarse = STRIDES[0], CHANNELS[0]
-        # Each of these two spans two blocks, and what it gives lies in the middle of what it is given.
-        at_coarse, at_fine = torch.arange(2 * coarse) + 0.5, (torch.arange(2 * stride) + 0.5) * coarse / stride
-        down.linear.weight.copy_(_interpolation(at_fine - at_coarse[coarse // 2 : -coarse // 2, None]))
-        up.linear.weight.copy_(_interpolation(at_coarse - at_fine[stride // 2 : -stride // 2, None]))
-        for conv, upsample in zip(convs, reversed(upsamples), strict=True):
-            same, half = torch.eye(conv.linear.out_features), conv.linear.out_features // 2
-            conv.linear.weight.copy_(functional.pad(same, (half, half)))
-            upsample.linear.weight.copy_(torch.block_diag(same[half:], same[:half]))
-        size = (stride / coarse) ** 0.5
-        self.encoder[-1].get_parameter("weight").copy_(size * _cosines(TOKEN_DIM))
-        self.decoder[0].get_parameter("weight").copy_(_cosines(TOKEN_DIM).T / size)
-        self.from_code.weight.copy_(torch.eye(TOKEN_DIM, self.config.code_dim))
+        """Make the trunk a block DCT and its inverse. From random weights, training needs many times the steps."""
+        convs = [layer for layer in self.encoder if isinstance(layer, Conv)]
+        upsamples = [layer for layer in self.decoder if isinstance(layer, Upsample)][::-1]
+        finer = torch.ones(1, 1)
+        for conv, upsample, channels in zip(convs, upsamples, self.config.channels, strict=True):
+            basis = _cosines(channels, finer.shape[1] * conv.stride)
+            weight = basis @ torch.block_diag(*[finer] * conv.stride).T
+            half = weight.shape[1] // 2
+            conv.linear.weight.copy_(functional.pad(weight, (half, half)))
+            upsample.linear.weight.copy_(torch.block_diag(weight.T[half:], weight.T[:half]))
+            finer = basis
+        spread = nn.init.orthogonal_(self.encoder[-1].get_parameter("weight"))
+        self.decoder[0].get_parameter("weight").copy_(spread.T)
+        self.from_code.weight.copy_(spread @ torch.eye(len(finer), self.config.code_dim, device=spread.device))
         self.to_code.weight.copy_(self.from_code.weight.T)
 
-    def encode(self, signals: Tensor) -> Tensor:
-        """(B, T) -> (B, ceil(T / 320), 128), before the quantiser."""
+    def latents(self, signals: Tensor) -> Tensor:
+        """(B, T) -> (B, ceil(T / 320), code_dim), before quantisation."""
         padded = functional.pad(signals[:, None, :], (0, -signals.shape[1] % HOP), mode="replicate")
-        with torch.autocast(signals.device.type, enabled=False):  # slopes are taken of what it gives
-            tokens: Tensor = self.encoder(INNER_SCALE * padded.transpose(1, 2))
+        latents: Tensor = self.to_code(self.encoder(INNER_SCALE * padded.transpose(1, 2)))
+        return latents
+
+    def indices(self, signals: Tensor) -> Tensor:
+        """(B, T) -> (B, N, codebooks): the compact form of the tokens."""
+        indices: Tensor = self.quantiser(self.latents(signals))
+        return indices
+
+    def tokens(self, indices: Tensor) -> Tensor:
+        """(B, N, codebooks) -> (B, N, 128)."""
+        tokens: Tensor = self.from_code(self.quantiser.look_up(indices))
         return tokens
 
-    def quantise(self, tokens: Tensor, *, learn: bool = False) -> Tensor:
-        """The nearest sums of codes, as tokens. `learn` also moves the codebooks."""
-        nearest: Tensor = self.from_code(self.quantiser.look_up(self.quantiser(self.to_code(tokens), learn)))
-        return nearest
+    def quantise(self, latents: Tensor, *, learn: bool = False) -> Tensor:
+        """The nearest sums of codes. Gradients pass straight through; `learn` also moves the codebooks."""
+        return self.quantiser.look_up(self.quantiser(latents, learn)) + (latents - latents.detach())
 
-    def decode(self, tokens: Tensor) -> Tensor:
-        """(B, N, 128) -> (B, 320 N)."""
-        with torch.autocast(tokens.device.type, enabled=False):
-            signals: Tensor = self.decoder(tokens)
-        return signals[..., 0] / INNER_SCALE
+    def encode(self, signals: Tensor) -> Tensor:
+        """(B, T) -> (B, N, 128)."""
+        tokens: Tensor = self.from_code(self.quantise(self.latents(signals)))
+        return tokens
 
-    def forward(self, signals: Tensor) -> Tensor:
-        """(B, T) -> (B, T): through the quantiser, and back."""
-        return self.decode(self.quantise(self.encode(signals)))[:, : signals.shape[1]]
+    def decode(self, tokens: Tensor, length: int) -> Tensor:
+        """(B, N, 128) -> (B, length)."""
+        signals: Tensor = self.decoder(tokens)
+        return signals[:, :length, 0] / INNER_SCALE

@@ -12,23 +12,28 @@ from torch.nn import functional
 FRAME = 8  # samples
 
 _SLOPE_GAIN = 24.0  # leaves a signal's slope about as large as the signal
-_BENDS = (1.5, 4.0, 10.0, 30.0, 100.0, 600.0)  # the first sharpness of each tanh
+_BENDS = (3.0, 12.0, 50.0, 400.0)  # the sharpness of each tanh
+_VIEWS = 2 + len(_BENDS)
+_COLUMNS = _VIEWS + 4
+MOMENTS = _COLUMNS * (_COLUMNS + 1) // 2
+_SPACINGS = (1, 4, 16, 2)
+_RESONATORS = 12
 _LONGEST_MEMORY = 160.0  # frames
 
 
-class Unfold(nn.Module):
-    """(B, T) -> (B, F, C), from each sample's value, its slope and a few bends of learned sharpness."""
+def _views(signals: Tensor) -> Tensor:
+    """(B, T) -> (B, F, views, 8): each sample's value, its slope and a few bends."""
+    frames, slopes = (each.unflatten(1, (-1, 1, FRAME)) for each in (signals, signals.diff(prepend=signals[:, :1])))
+    return torch.cat([2 * frames, _SLOPE_GAIN * slopes, torch.tanh(frames * frames.new_tensor(_BENDS)[:, None])], dim=2)
 
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.log_sharpness = nn.Parameter(torch.tensor(_BENDS).log())
-        self.linear = nn.Linear(FRAME * (2 + len(_BENDS)), channels)
 
-    def forward(self, signals: Tensor) -> Tensor:
-        frames, slopes = (each.unflatten(1, (-1, 1, FRAME)) for each in (signals, signals.diff(prepend=signals[:, :1])))
-        bends = torch.tanh(frames * self.log_sharpness.exp()[:, None])
-        result: Tensor = self.linear(torch.cat([2 * frames, _SLOPE_GAIN * slopes, bends], dim=2).flatten(2))
-        return result
+def moments(x: Tensor, y: Tensor, frames: int) -> Tensor:
+    """(B, T) twice -> (B, T / 8 / frames, MOMENTS): mean products among the views of x, their changes, y and 1."""
+    views = _views(x).mean(dim=3)
+    changes = views[..., [1, -1]].roll(-1, dims=1) - views[..., [1, -1]].roll(1, dims=1)
+    output = 3 * y.unflatten(1, (-1, FRAME)).mean(dim=2, keepdim=True)
+    columns = torch.cat([views, changes, output, torch.ones_like(output)], dim=2).unflatten(1, (-1, frames))
+    return (columns.mT @ columns)[..., *torch.triu_indices(_COLUMNS, _COLUMNS)] / frames
 
 
 class GatedConv(nn.Module):
@@ -41,19 +46,18 @@ class GatedConv(nn.Module):
         self.point = nn.Linear(channels, channels, bias=False)
         nn.init.zeros_(self.point.weight)
 
-    def forward(self, frames: Tensor, settings: Tensor | None = None) -> Tensor:
+    def forward(self, frames: Tensor, settings: Tensor) -> Tensor:
         """`settings` (B, 4 C) scale and shift the hidden channels."""
         padded = functional.pad(frames, (0, 0, self.spacing, self.spacing))
         hidden = self.wide(torch.cat([padded[:, : -2 * self.spacing], frames, padded[:, 2 * self.spacing :]], dim=2))
-        if settings is not None:
-            scale, shift = settings[:, None].chunk(2, dim=2)
-            hidden = torch.addcmul(shift, hidden, 1 + scale)
+        scale, shift = settings[:, None].chunk(2, dim=2)
+        hidden = torch.addcmul(shift, hidden, 1 + scale)
         change: Tensor = self.point(functional.glu(hidden))
         return frames + change
 
 
 class Resonators(nn.Module):
-    """A residual bank of damped oscillators, tuned by the system. They carry what rings for longer than a layer sees."""
+    """A residual bank of damped oscillators, tuned by the system. They carry what rings beyond a layer's reach."""
 
     SETTINGS = 4  # for each: frequency, decay, and the gains of its two phases
 
@@ -74,3 +78,27 @@ class Resonators(nn.Module):
         spectra = (torch.fft.rfft(each, 2 * length) for each in (self.drive(frames).float().mT, 4 * kernel))
         change: Tensor = self.point(torch.fft.irfft(next(spectra) * next(spectra))[..., :length].mT)
         return frames + change
+
+
+class Detail(nn.Module):
+    """What the decoded response lacks, from the query's frames, under settings that follow from z."""
+
+    def __init__(self, channels: int, system_dim: int) -> None:
+        super().__init__()
+        self.unfold = nn.Linear(FRAME * _VIEWS, channels)
+        self.convs = nn.ModuleList(GatedConv(channels, spacing) for spacing in _SPACINGS)
+        self.resonators = Resonators(channels, _RESONATORS)
+        self.out = nn.Linear(channels, FRAME, bias=False)
+        self.sizes = [*[4 * channels] * len(_SPACINGS), Resonators.SETTINGS * _RESONATORS, channels, _VIEWS]
+        self.digest = nn.Sequential(nn.LayerNorm(system_dim), nn.Linear(system_dim, system_dim), nn.GELU())
+        self.settings = nn.Linear(system_dim, sum(self.sizes))
+
+    def forward(self, z: Tensor, x: Tensor) -> Tensor:
+        """(B, system_dim), (B, T) -> (B, T)."""
+        *settings, tuning, gains, direct = (self.settings(self.digest(z)) / 2).split(self.sizes, dim=1)
+        views = _views(x)
+        frames = self.unfold(views.flatten(2))
+        for number, (conv, setting) in enumerate(zip(self.convs, settings, strict=True)):
+            frames = conv(self.resonators(frames, tuning) if number == 1 else frames, setting)
+        samples: Tensor = self.out(frames * (1 + gains[:, None])) + (views * direct[:, None, :, None]).sum(dim=2)
+        return samples.flatten(1).float() / 4

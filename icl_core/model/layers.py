@@ -1,7 +1,5 @@
 """Building blocks. Shapes: B batch, N positions, and channels last."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -43,12 +41,12 @@ class Upsample(nn.Module):
 class AttentionLayer(nn.Module):
     """Self-attention with a learned bias per relative position, then a gated feedforward network.
 
-    Position 0 is the system token, which is equally near to all the others. They see no further than `reach`.
+    Position 0 is the system token, which is equally near to all the others.
     """
 
-    def __init__(self, width: int, heads: int, reach: float = math.inf) -> None:
+    def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.heads, self.reach = heads, reach
+        self.heads = heads
         self.attention_norm, self.mix_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.query_key_value = nn.Linear(width, 3 * width, bias=False)
         self.attention_out = nn.Linear(width, width, bias=False)
@@ -64,8 +62,8 @@ class AttentionLayer(nn.Module):
         batch, count, width = states.shape
         projected = self.query_key_value(self.attention_norm(states)).view(batch, count, 3, self.heads, -1)
         query, key, value = projected.permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(query, key, value, self._bias(count).to(query.dtype))
-        attended = attended.transpose(1, 2).reshape(batch, count, width)
+        scores = (query * query.shape[-1] ** -0.5) @ key.transpose(2, 3) + self._bias(count)
+        attended = (scores.softmax(dim=-1) @ value).transpose(1, 2).reshape(batch, count, width)
         states = states + self.attention_out(attended)
         normed = self.mix_norm(states)
         mixed: Tensor = states + self.mix_out(functional.silu(self.gate(normed)) * self.value(normed))
@@ -73,9 +71,6 @@ class AttentionLayer(nn.Module):
 
     def _bias(self, count: int) -> Tensor:
         positions = torch.arange(count, device=self.position_bias.device)
-        offsets = positions - positions[:, None]
-        slots, hidden = offsets.clamp(-_REACH, _REACH) + _REACH, offsets.abs() > self.reach
+        slots = (positions - positions[:, None]).clamp(-_REACH, _REACH) + _REACH
         slots[0] = slots[:, 0] = 2 * _REACH + 1
-        hidden[:, 0] = False
-        hidden[0, 1:] = self.reach < math.inf  # or it would carry news from beyond the reach
-        return self.position_bias.view(1, self.heads, -1)[..., slots].masked_fill(hidden, -math.inf)
+        return self.position_bias.view(self.heads, -1)[:, slots]

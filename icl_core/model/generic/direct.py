@@ -20,8 +20,8 @@ _PIECE = 2048 * HOP  # codec samples in memory at once
 _CONTEXT = 16 * HOP
 
 
-def _signal(values: Array, stretch: int) -> Tensor:
-    return torch.from_numpy(thicken(values, stretch)).float()[None]
+def _tokens(backbone: Backbone, values: Array, stretch: int) -> Tensor:
+    return backbone.encode(torch.from_numpy(thicken(values, stretch)).float()[None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class DirectPath:
     def of(cls, backbone: Backbone, prompt: Prompt) -> DirectPath:
         stretch = max(math.ceil(bandwidth(prompt.x, 0.9) / _CODEC_BAND), round(_CODEC_LENGTH / len(prompt.x)))
         stretch = min(stretch, _MAX_STRETCH)
-        x, y = (_signal(values[: _PIECE // stretch], stretch) for values in (prompt.x, prompt.y))
+        x, y = (_tokens(backbone, values[: _PIECE // stretch], stretch) for values in (prompt.x, prompt.y))
         return cls(backbone, backbone.embed(x, y), stretch)
 
     @torch.no_grad()
@@ -47,6 +47,7 @@ class DirectPath:
         for start in range(0, len(x), piece):
             lead = min(start, context)
             window = x[start - lead : start + piece + context] / size
-            decoded = self.backbone.respond(self.z, _signal(window, self.stretch))[0].double().numpy()
+            tokens = self.backbone.predict(self.z, _tokens(self.backbone, window, self.stretch))
+            decoded = self.backbone.decode(tokens, len(window) * self.stretch)[0].double().numpy()
             pieces.append(thin(decoded, self.stretch)[lead : lead + piece])
         return size * np.concatenate(pieces)

@@ -56,7 +56,7 @@ class DirectPath:
     @torch.no_grad()
     @one_thread()
     def of(cls, backbone: Backbone, prompt: Prompt) -> DirectPath:
-        return cls(backbone, prompt, backbone.embed(*prompt_signals(prompt).split(1)))
+        return cls(backbone, prompt, backbone.embed(*backbone.read(*prompt_signals(prompt).split(1))))
 
     @torch.no_grad()
     @one_thread()

@@ -1,7 +1,5 @@
 """Stage 2: the system embedding and prediction blocks, on a frozen codec or, as an ablation, jointly with it."""
 
-from collections.abc import Sequence
-from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -12,32 +10,24 @@ from torch import Tensor
 from torch.nn import functional
 
 from icl_core.jobs import Job
-from icl_core.model.backbone import BACKBONE_KIND, MARGIN, Backbone, BackboneConfig
-from icl_core.model.checkpoint import load_checkpoint
-from icl_core.model.codec import HOP, CodecConfig
+from icl_core.model.backbone import BACKBONE_KIND, Backbone, BackboneConfig
+from icl_core.model.checkpoint import Checkpoint, load_checkpoint
+from icl_core.model.codec import HOP, Codec, CodecConfig
+from icl_core.storage import data_dir, replacing
 from icl_core.training import ranks
+from icl_core.training.generic import corpus
 from icl_core.training.generic.codec_stage import CODEC_KIND, codec_losses, rmse, start_codec
-from icl_core.training.generic.corpus import (
-    BROADBAND_PAIR,
-    LENGTH,
-    NARROW_PAIR,
-    QUERY_PAIR,
-    CorpusConfig,
-    Pairs,
-    load_corpus,
-    stacked,
-)
+from icl_core.training.generic.corpus import LENGTH, CorpusConfig, as_tensor
 from icl_core.training.registry import StageConfig, Trained
 from icl_core.training.trainer import Schedule, fit
 
-_SYSTEMS_AT_ONCE = 20
-_QUERY = 16 * HOP - 2 * MARGIN  # queries are cropped to this many samples, which buys more systems per second
-_EASY = 0.02  # an error below this counts double, so that what is nearly right is still improved
+_SYSTEMS_AT_ONCE = 4
+_QUERY_TOKENS = (10, 30)  # queries are cropped to a length in this range, which buys more systems per second
 
 
 class BehaviourStage(StageConfig):
     schedule: Schedule = Schedule(
-        steps=6000, batch=96, learning_rate=3e-3, weight_decay=0.03, optimiser="muon", bfloat16=True
+        steps=28_000, batch=32, learning_rate=2e-3, weight_decay=0.03, optimiser="muon", bfloat16=True, validations=20
     )
     corpus: CorpusConfig = CorpusConfig()
     model: BackboneConfig = BackboneConfig()
@@ -61,26 +51,48 @@ def retrieval_top1(first: Tensor, second: Tensor) -> float:
     return float((nearest == torch.arange(len(first), device=first.device)).float().mean())
 
 
-def _validate(backbone: Backbone, systems: Sequence[Pairs]) -> dict[str, float]:
-    embeddings, errors = [], []
-    for part in batched(systems, _SYSTEMS_AT_ONCE, strict=False):
-        signals = stacked(part)
-        z = backbone.embed(*signals.flatten(0, 1).unbind(1)).unflatten(0, (-1, 3))
-        query, answer = signals[:, QUERY_PAIR].unbind(1)
-        errors.append(
-            torch.stack([rmse(backbone.respond(z[:, n], query), answer) for n in (BROADBAND_PAIR, NARROW_PAIR)])
-        )
-        embeddings.append(z)
-    z, (broadband, narrow) = torch.cat(embeddings), torch.cat(errors, dim=1).mean(dim=1).tolist()
-    top1 = retrieval_top1(z[:, QUERY_PAIR], z[:, BROADBAND_PAIR])
-    return {"broadband_rmse": broadband, "narrow_rmse": narrow, "retrieval_top1": top1}
+def load_indices(codec: Codec, saved: Checkpoint, signals: NDArray[np.float16], name: str, job: Job) -> Tensor:
+    """The corpus as codebook indices (systems, 3, 2, N, codebooks), from a cache that is filled on first use."""
+    path = data_dir("corpus") / f"{name}-{saved.content_hash[:16]}.npy"
+    with ranks.one_rank_first(), torch.no_grad():
+        if not path.exists():
+            parts = []
+            for start in range(0, len(signals), _SYSTEMS_AT_ONCE):
+                job.report("Encoding the corpus", start / len(signals))
+                batch = as_tensor(signals[start : start + _SYSTEMS_AT_ONCE], codec.to_code.weight.device)
+                parts.append(codec.indices(batch.flatten(0, 2)).unflatten(0, (-1, 3, 2)).short().cpu())
+            with replacing(path) as scratch:
+                np.save(scratch, torch.cat(parts).numpy())
+    return torch.from_numpy(np.load(path))
+
+
+def one_shot_figures(backbone: Backbone, signals: Tensor) -> dict[str, Tensor]:
+    """For whole systems (B, 3, 2, T): the embeddings of their pairs, and the errors on their queries."""
+    tokens = backbone.encode(signals.flatten(0, 2))
+    x, y = tokens.unflatten(0, (-1, 2)).unbind(1)
+    z = backbone.embed(x, y).unflatten(0, (-1, 3))
+    query, answer = x[corpus.QUERY_PAIR :: 3], signals[:, corpus.QUERY_PAIR, 1]
+    errors = {
+        name: rmse(backbone.decode(backbone.predict(z[:, pair], query), LENGTH), answer)
+        for name, pair in (("broadband_rmse", corpus.BROADBAND_PAIR), ("narrow_rmse", corpus.NARROW_PAIR))
+    }
+    return {"z": z, **errors}
+
+
+def _validate(backbone: Backbone, signals: NDArray[np.float16], device: torch.device) -> dict[str, float]:
+    starts = range(0, len(signals), _SYSTEMS_AT_ONCE)
+    parts = [one_shot_figures(backbone, as_tensor(signals[n : n + _SYSTEMS_AT_ONCE], device)) for n in starts]
+    figures = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+    z = figures.pop("z")
+    top1 = retrieval_top1(z[:, corpus.QUERY_PAIR], z[:, corpus.BROADBAND_PAIR])
+    return {name: float(errors.mean()) for name, errors in figures.items()} | {"retrieval_top1": top1}
 
 
 def _draw_pairs(rng: np.random.Generator, systems: int, batch: int) -> tuple[NDArray[np.int64], ...]:
     """Two prompts of each system, the first broadband, and for each prompt another pair to predict."""
     chosen = rng.choice(systems, min(batch, systems), replace=False)
-    prompts = np.concatenate([np.full(len(chosen), BROADBAND_PAIR), rng.integers(1, 3, len(chosen))])
-    return chosen, prompts, (prompts + rng.integers(1, 3, len(prompts))) % 3
+    prompts = np.concatenate([np.full(len(chosen), corpus.BROADBAND_PAIR), rng.integers(1, 3, len(chosen))])
+    return np.tile(chosen, 2), prompts, (prompts + rng.integers(1, 3, len(prompts))) % 3
 
 
 def train_behaviour(config: BehaviourStage, run_dir: Path, job: Job) -> Trained:
@@ -88,39 +100,50 @@ def train_behaviour(config: BehaviourStage, run_dir: Path, job: Job) -> Trained:
     saved = None if config.joint else load_checkpoint(config.codec, CODEC_KIND)
     model = config.model.model_copy(update={"codec": saved.config_as(CodecConfig)}) if saved else config.model
     backbone = Backbone(model).to(device)
-    training, validation = load_corpus(config.corpus, config.cache, device, job)
+    training, validation = corpus.load_corpus(config.corpus, job)
+    indices = None
     if saved:
         saved.load_into(backbone.codec).requires_grad_(False)
+        name = corpus.cache_name(corpus.TRAINING[: config.corpus.systems], config.corpus.nonlinear)
+        indices = load_indices(backbone.codec, saved, training, name, job)
     else:
         start_codec(backbone.codec, training, config.schedule.seed)
 
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
         systems, prompts, queries = _draw_pairs(rng, len(training), config.schedule.batch)
-        # A system's mirror image is a system too.
-        signs = torch.tensor(rng.choice([-1, 1], len(systems)), device=device)[:, None, None, None]
-        signals, rows = signs * stacked(training[n] for n in systems), np.tile(np.arange(len(systems)), 2)
-        # A crop that starts at rest needs no history; in any other, the first samples cannot be known and go unscored.
-        start = max(0, int(rng.integers(-_QUERY // 2, LENGTH - _QUERY + 1)))
-        unscored = min(start, _QUERY // 4)
-        pairs, (query, answer) = signals[rows, prompts], signals[rows, queries, :, start : start + _QUERY].unbind(1)
-        figures = {} if saved else codec_losses(backbone.codec, pairs.flatten(0, 1))
+        count = int(rng.integers(*_QUERY_TOKENS))
+        # A crop that starts at rest needs no history; in any other, the first tokens cannot be known and go unscored.
+        start = max(0, int(rng.integers(-count // 2, LENGTH // HOP - count + 1)))
+        unscored = min(start, count // 4) * HOP
+        samples = slice(start * HOP, (start + count) * HOP)
+        figures = {"loss": torch.zeros((), device=device)}
+        if indices is None:
+            pairs, figures = codec_losses(backbone.codec, as_tensor(training[systems, prompts], device).flatten(0, 1))
+            pairs = pairs.unflatten(0, (-1, 2))
+            query = backbone.encode(as_tensor(training[systems, queries, 0, samples], device))
+        else:
+            pairs = backbone.codec.tokens(indices[systems, prompts].to(device, torch.long))
+            query = backbone.codec.tokens(indices[systems, queries, 0, start : start + count].to(device, torch.long))
+        # A system's mirror image is a system too, and the codec is so nearly odd that tokens can simply be negated.
+        sign = torch.tensor(np.tile(rng.choice([-1, 1], len(systems) // 2), 2), device=device)[:, None, None]
         with config.schedule.mixed_precision(device):
-            z = backbone.embed(*pairs.unbind(1))
-            predicted = backbone.respond(z, query)
-        errors = rmse(predicted[:, unscored:], answer[:, unscored:])
-        contrastive = contrastive_loss(*z.chunk(2), config.temperature)
-        fitting = (_EASY * (errors / _EASY).log1p() + errors).mean()
-        loss = figures.get("loss", 0.0) + fitting + config.contrastive_weight * contrastive
-        return figures | {"loss": loss, "rmse": errors.mean(), "contrastive": contrastive}
+            z = backbone.embed(sign * pairs[:, 0], sign * pairs[:, 1])
+            predicted = backbone.decode(backbone.predict(z, sign * query), count * HOP)
+        z, predicted = z.float(), sign[:, 0] * predicted.float()
+        answer = as_tensor(training[systems, queries, 1, samples], device)
+        error = rmse(predicted[:, unscored:], answer[:, unscored:]).mean()
+        contrastive = contrastive_loss(z[: len(z) // 2], z[len(z) // 2 :], config.temperature)
+        loss = figures["loss"] + error + config.contrastive_weight * contrastive
+        return figures | {"loss": loss, "rmse": error, "contrastive": contrastive}
 
     record = fit(
         backbone,
         losses,
         config.schedule,
         run_dir,
-        validate=lambda: _validate(backbone, validation),
+        validate=lambda: _validate(backbone, validation, device),
         label="Training the embedding and prediction blocks",
         job=job,
     )
-    record |= config.model_dump(mode="json", exclude={"schedule", "model", "codec", "cache"})
+    record |= config.model_dump(mode="json", exclude={"schedule", "model", "codec"})
     return Trained(BACKBONE_KIND, backbone, model, record | ({"codec": saved.record} if saved else {}))

@@ -1,10 +1,9 @@
 """The six input types. Each has peak 1 and content up to about `BAND` cycles per sample."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy import fft, signal
+from scipy import fft
 
 from icl_core.signals.arrays import Array
 
@@ -72,14 +71,5 @@ INPUT_TYPES: tuple[Callable[[np.random.Generator, int], Array], ...] = BROADBAND
 
 
 def draw_input(rng: np.random.Generator, input_type: int, length: int) -> Array:
-    values = INPUT_TYPES[input_type](rng, length)
-    return np.asarray(values / np.abs(values).max())
-
-
-def eased(rng: np.random.Generator, values: Array) -> Array:
-    """Through a lag and, half of the time, a dead zone: smaller where it is fast, and with rests at zero."""
-    share = -math.expm1(-math.tau * BAND * log_uniform(rng, 0.1, 3))
-    lagged = signal.lfilter([share], [1, share - 1], values)
-    width = np.abs(lagged).max() * rng.uniform(0, 0.15) * (rng.random() < 0.5)
-    rested = lagged - lagged.clip(-width, width)
-    return np.asarray(rested / np.abs(rested).max())
+    signal = INPUT_TYPES[input_type](rng, length)
+    return np.asarray(signal / np.abs(signal).max())

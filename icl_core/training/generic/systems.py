@@ -69,36 +69,6 @@ def _move_mass(force: Array, lags: Array, natural: float, damping: float, breaka
     return positions
 
 
-@dataclass(frozen=True, eq=False)
-class RubbingSystem:
-    """A high-pass filter beside static friction and a direct path, all acting on the input: as a force answers a speed."""
-
-    sections: Array
-    filter_gain: float
-    direct_gain: float
-    sliding: float  # the friction once the input is well clear of zero
-    breakaway: float  # and its excess, as a share, near zero
-    breakaway_width: float
-    give: float  # the input's sum, over samples, in which the friction reverses
-    system_type: str = "nonlinear"
-
-    def respond(self, inputs: Array) -> Array:
-        """(pairs, T) -> (pairs, T)."""
-        level = self.sliding * (1 + self.breakaway * np.exp(-np.square(inputs / self.breakaway_width)))
-        linear = self.filter_gain * signal.sosfilt(self.sections, inputs) + self.direct_gain * inputs
-        return np.asarray(linear + level * _rub(inputs / self.give))
-
-
-@compiled
-def _rub(slips: Array) -> Array:
-    held = np.zeros_like(slips)
-    for pair in range(len(slips)):
-        state = 0.0
-        for sample, slip in enumerate(slips[pair]):
-            state = held[pair, sample] = state - math.expm1(-abs(slip)) * (math.copysign(1.0, slip) - state)
-    return held
-
-
 def draw_linear(rng: np.random.Generator) -> LinearSystem:
     filter_type: Any = FILTER_TYPES[rng.integers(len(FILTER_TYPES))]
     design: Any = _DESIGNS[rng.integers(len(_DESIGNS))]
@@ -133,28 +103,4 @@ def draw_nonlinear(rng: np.random.Generator) -> NonlinearSystem:
         breakaway=breakaway,
         sliding=breakaway * rng.uniform(0.6, 1.0),
         limit=gain * rng.uniform(0.3, 0.9) if has_saturation else math.inf,
-    )
-
-
-def draw_rubbing(rng: np.random.Generator) -> RubbingSystem:
-    """Its first-order high-pass has its corner above the band, so that it differentiates. Half of them also ring."""
-    corner = log_uniform(rng, 2 * BAND, 20 * BAND)
-    sections = signal.butter(1, corner, "highpass", output="sos", fs=1.0)
-    if rng.random() < 0.5:
-        centre = log_uniform(rng, 0.2 * BAND, 2 * BAND)
-        poles, zeros = (
-            np.poly(np.exp(math.tau * at * (-damping + np.array([1j, -1j])))).real
-            for at, damping in ((centre, log_uniform(rng, 0.04, 0.4)), (centre * rng.uniform(1.1, 2.5), 0.2))
-        )
-        sections = np.vstack([sections, np.concatenate([zeros * poles.sum() / zeros.sum(), poles])])
-    lines = np.linspace(0.02 * BAND, BAND, 50)
-    peak = float(np.abs(signal.freqz_sos(sections, lines, fs=1.0)[1]).max())
-    return RubbingSystem(
-        sections=np.asarray(sections),
-        filter_gain=log_uniform(rng, 0.3, 3) / peak,
-        direct_gain=log_uniform(rng, 0.01, 0.5),
-        sliding=log_uniform(rng, 0.02, 0.4),
-        breakaway=rng.uniform(0, 0.7),
-        breakaway_width=log_uniform(rng, 0.02, 0.2),
-        give=log_uniform(rng, 0.02, 3),
     )

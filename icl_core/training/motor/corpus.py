@@ -13,7 +13,6 @@ from icl_core.identification.machine import COLUMNS, Machine
 from icl_core.identification.physics import PhysicsFit, fit_physics
 from icl_core.identification.preparation import prepare
 from icl_core.identification.prompt import Prompt
-from icl_core.model.backbone import WINDOW_TOKENS
 from icl_core.model.codec import HOP
 from icl_core.model.motor.direct import prompt_signals
 from icl_core.model.motor.evidence import USUAL_CELLS, Evidence, Reading
@@ -26,6 +25,7 @@ from icl_core.training.motor.recording import random_moves, record
 from icl_core.training.motor.scenes import Scene, another_use, random_scene
 
 RUNAWAY = 3.0  # a loop that overshoots its target this many times is unstable, and is drawn again
+MOST_TOKENS = 96  # of a prompt, that are stored
 OVERFLOWING = 1e9
 CUTOFFS = np.array([1.0, 2.0, 4.0])  # in bands
 _STREAM = 7  # of seeds; no benchmark uses it
@@ -69,12 +69,12 @@ MOVES, CURRENT, SECOND_LOG = slice(0, 3), 3, 4
 
 
 def stored_pair(prompt: Prompt) -> Tensor:
-    """What the backbone reads of a prompt, up to one window of it."""
-    return prompt_signals(prompt)[:, : WINDOW_TOKENS * HOP].half()
+    """What the backbone reads of a prompt."""
+    return prompt_signals(prompt)[:, : MOST_TOKENS * HOP].half()
 
 
 def head_example(seed: int) -> dict[str, Tensor]:
-    case = draw(seed, stream=0)
+    case = draw(seed, stream=2)
     rig, unit_a = case.scene.rig, case.prompt.effort_a
     reading = Reading.of(case.prompt, case.physics.delay_s)
     machine = reading.found.machine(reading.found.best)

@@ -33,11 +33,12 @@ FLOOR = 2e-6
 
 class DirectStage(StageConfig):
     schedule: Schedule = Schedule(
-        steps=9000, batch=256, learning_rate=2.5e-3, weight_decay=0.05, optimiser="muon", bfloat16=True
+        steps=7000, batch=16, learning_rate=2e-3, weight_decay=0.05, optimiser="muon", bfloat16=True
     )
     backbone: Path = Path("runs/backbone/backbone.safetensors")
-    rigs: PositiveInt = 100_000
-    validation_rigs: PositiveInt = 400
+    frame_channels: PositiveInt = 24
+    rigs: PositiveInt = 8000
+    validation_rigs: PositiveInt = 200
 
 
 def move_signals(prompt: Prompt, move: Profile, wanted_a: Array) -> tuple[Tensor, Tensor]:
@@ -78,13 +79,16 @@ def _losses(backbone: Backbone, examples: Sequence[Example], schedule: Schedule)
         pair, moves = signs * pair, signs[..., None] * moves
     speeds, efforts = moves.flatten(0, 1).unbind(dim=1)
     with schedule.mixed_precision(pair.device):
-        predicted = backbone.respond(backbone.embed(*pair.unbind(dim=1)).repeat_interleave(moves.shape[1], 0), speeds)
+        predicted = backbone.respond(
+            backbone.embed(*backbone.read(*pair.unbind(dim=1))).repeat_interleave(moves.shape[1], 0), speeds
+        )
     return direct_loss((predicted - efforts) * known.repeat_interleave(moves.shape[1], dim=0))
 
 
 def train_direct(config: DirectStage, run_dir: Path, job: Job) -> Trained:
     pretrained = load_checkpoint(config.backbone, BACKBONE_KIND)
-    backbone = pretrained.build(Backbone, BackboneConfig)
+    finer = pretrained.config_as(BackboneConfig).model_copy(update={"frame_channels": config.frame_channels})
+    backbone = pretrained.load_into(Backbone(finer), partial=True)
     backbone.codec.requires_grad_(False)
     count, device = config.validation_rigs + config.rigs, ranks.pick_device(config.schedule.device)
     examples = cached(_example, count, config.cache / "motor-direct", job, device)

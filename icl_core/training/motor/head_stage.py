@@ -16,7 +16,7 @@ from icl_core.model.backbone import BACKBONE_KIND, Backbone, BackboneConfig
 from icl_core.model.checkpoint import load_checkpoint
 from icl_core.model.motor.evidence import MIRROR, Evidence, stack
 from icl_core.model.motor.head import HeadConfig, SolveHead
-from icl_core.model.motor.network import MOTOR_KIND, MotorConfig, MotorModel
+from icl_core.model.motor.network import MOTOR_KIND, MotorConfig, MotorModel, load_motor_model
 from icl_core.training import ranks
 from icl_core.training.cache import Example, cached
 from icl_core.training.motor.corpus import CURRENT, MOVES, SECOND_LOG, Labels, head_example, split
@@ -34,11 +34,12 @@ CELL_BLUR = 0.15  # and on the log of each cell's weight
 
 
 class HeadStage(StageConfig):
-    schedule: Schedule = Schedule(steps=7000, batch=128, learning_rate=4e-3, weight_decay=0.2, optimiser="muon")
+    schedule: Schedule = Schedule(steps=6000, batch=32, learning_rate=4e-3, weight_decay=0.2, optimiser="muon")
     backbone: Path = Path("runs/motor-direct/motor-direct.safetensors")
     head: HeadConfig = HeadConfig()
-    rigs: PositiveInt = 50_000
-    validation_rigs: PositiveInt = 1000
+    start: Path | None = None  # a motor model whose head to go on from
+    rigs: PositiveInt = 10_000
+    validation_rigs: PositiveInt = 400
 
 
 class _Example(NamedTuple):
@@ -103,7 +104,7 @@ def _embedded(backbone: Backbone, examples: Sequence[Example]) -> list[_Example]
     done = []
     for part in (part for group in alike.values() for part in batched(group, 64, strict=False)):
         pairs = torch.stack([example["pair"] for example in part]).float()
-        z = backbone.embed(*torch.cat([pairs, -pairs]).unbind(dim=1)).unflatten(0, (2, -1))
+        z = backbone.embed(*backbone.read(*torch.cat([pairs, -pairs]).unbind(dim=1))).unflatten(0, (2, -1))
         done += [_Example(*split(example), both) for example, both in zip(part, z.unbind(dim=1), strict=True)]
     return done
 
@@ -111,6 +112,8 @@ def _embedded(backbone: Backbone, examples: Sequence[Example]) -> list[_Example]
 def train_head(config: HeadStage, run_dir: Path, job: Job) -> Trained:
     adapted = load_checkpoint(config.backbone, BACKBONE_KIND)
     model = MotorModel(MotorConfig(backbone=adapted.config_as(BackboneConfig), head=config.head))
+    if config.start:
+        model.head.load_state_dict(load_motor_model(config.start).head.state_dict())
     device = ranks.pick_device(config.schedule.device)
     adapted.load_into(model.backbone).to(device).eval()
     made = cached(head_example, config.validation_rigs + config.rigs, config.cache / "motor", job, device)
