@@ -74,7 +74,9 @@ def _pretrain(folder: Path, steps: int, joint: bool, nonlinear: bool, job: Job) 
     def train(stage: str, steps: int, **settings: object) -> tuple[Path, float]:
         corpus = {"systems": SYSTEMS, "validation_systems": 4, "nonlinear": nonlinear}
         schedule = {"steps": steps, "batch": BATCH[stage], "validations": 1, "device": "cpu"}
-        path = run_stage(stage, {"corpus": corpus, "schedule": schedule, **settings}, folder / stage, job)
+        path = run_stage(
+            stage, {"corpus": corpus, "schedule": schedule, "cache": folder, **settings}, folder / stage, job
+        )
         return path, load_checkpoint(path).record["cpu_s"]
 
     if joint:

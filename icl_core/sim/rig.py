@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from icl_core.signals import PiGains
+from icl_core.signals.chip import CHIP_FILTER_DELAY_S
 
 # Friction laws. All slide at Coulomb × asymmetry × Stribeck; they differ in how they get there.
 DAHL = 0  # one state that saturates exponentially with distance
@@ -14,7 +15,6 @@ ELASTIC = 3  # a spring that sticks until it slips, as in stick-slip
 MAXWELL = 4  # three such springs in parallel, which gives hysteresis with memory
 
 CHIP_LOOP_RATE_HZ = 25_000 / 6
-CHIP_FILTER_DELAY_S = 3.8e-3
 
 
 class Plant(NamedTuple):

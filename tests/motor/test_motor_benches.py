@@ -52,9 +52,9 @@ def test_the_held_out_families_are_never_drawn_for_training():
 def test_both_motor_stages_train_a_model_that_predict_accepts(case, tmp_path):
     from icl_core.model.backbone import BACKBONE_KIND
     from icl_core.model.checkpoint import save_checkpoint
-    from icl_core.model.motor.network import load_motor_model
+    from icl_core.model.generic.network import load_generic_model
 
-    backbone, weights = load_motor_model().backbone, tmp_path / "start.safetensors"
+    backbone, weights = load_generic_model().backbone, tmp_path / "start.safetensors"
     save_checkpoint(weights, BACKBONE_KIND, backbone.state_dict(), backbone.config, {})
     small = {"rigs": 4, "validation_rigs": 2, "cache": tmp_path, "schedule": {"steps": 3, "batch": 2, "validations": 1}}
     for stage in ("motor-direct", "motor"):

@@ -4,8 +4,7 @@ import pytest
 import torch
 
 from icl_core.jobs import SILENT
-from icl_core.model.motor.network import load_motor_model
-from icl_core.training.motor import cache
+from icl_core.training import cache
 from icl_core.training.motor.corpus import head_example
 
 
@@ -16,7 +15,7 @@ def small_shards(monkeypatch):
 
 
 def test_workers_make_the_examples_that_this_process_would(tmp_path):
-    make = partial(head_example, load_motor_model().backbone.codec)
+    make = head_example
     examples = cache.cached(make, 3, tmp_path, SILENT)
     assert len(examples) == 3
     torch.testing.assert_close(examples[2]["physics"], make(2)["physics"])

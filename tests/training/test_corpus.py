@@ -16,10 +16,11 @@ def test_the_test_systems_are_apart_from_the_rest():
     assert len(corpus.TEST) == 2000
 
 
-def test_a_system_is_regenerated_from_its_number(examples):
+def test_a_system_is_regenerated_from_its_number(examples, tmp_path):
     np.testing.assert_array_equal(corpus.generate(7).y, examples[7].y)
     np.testing.assert_array_equal(draw_case(7).y, draw_case(7).y)
-    np.testing.assert_allclose(corpus.load_signals(range(7, 9))[1, :, 1], examples[8].y, atol=1e-3)
+    training, _ = corpus.load_corpus(corpus.CorpusConfig(systems=9, validation_systems=2), tmp_path)
+    np.testing.assert_allclose(training[8][:, 1], examples[8].y, atol=1e-3)
 
 
 def test_every_type_occurs_with_peak_one_in_band_and_stable(examples):

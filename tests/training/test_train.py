@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -28,6 +29,12 @@ def train(stage, out, settings):
     result = CliRunner().invoke(cli, [*arguments(stage, out, settings), "--json"], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return load_checkpoint(json.loads(result.stdout)["weights"])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _away_from_the_checkout(tmp_path_factory):
+    with contextlib.chdir(tmp_path_factory.mktemp("cache")):
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,9 @@ from icl_core.bench.mechanisms.kinds import KINDS
 from icl_core.bench.mechanisms.mechanism import Mechanism
 from icl_core.errors import InputError
 from icl_core.signals import PiGains
+from icl_core.signals.chip import CHIP_FILTER_DELAY_S
 from icl_core.sim.excitation import log_uniform
-from icl_core.sim.rig import CHIP_FILTER_DELAY_S, Sensors
+from icl_core.sim.rig import Sensors
 
 TICK_S = 1 / 1600  # of the velocity loop
 KNEE_HZ = 2.5  # of the chirp, whose acceleration peaks there

@@ -1,5 +1,6 @@
 """Stage 2: the system embedding and prediction blocks, on a frozen codec or, as an ablation, jointly with it."""
 
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,12 @@ from torch.nn import functional
 
 from icl_core.jobs import Job
 from icl_core.model.backbone import BACKBONE_KIND, Backbone, BackboneConfig
-from icl_core.model.checkpoint import Checkpoint, load_checkpoint
+from icl_core.model.checkpoint import load_checkpoint
 from icl_core.model.codec import HOP, Codec, CodecConfig
-from icl_core.storage import data_dir, replacing
 from icl_core.training import ranks
 from icl_core.training.generic import corpus
 from icl_core.training.generic.codec_stage import CODEC_KIND, codec_losses, rmse, start_codec
-from icl_core.training.generic.corpus import LENGTH, CorpusConfig, as_tensor
+from icl_core.training.generic.corpus import LENGTH, CorpusConfig, Systems, stacked
 from icl_core.training.registry import StageConfig, Trained
 from icl_core.training.trainer import Schedule, fit
 
@@ -51,19 +51,14 @@ def retrieval_top1(first: Tensor, second: Tensor) -> float:
     return float((nearest == torch.arange(len(first), device=first.device)).float().mean())
 
 
-def load_indices(codec: Codec, saved: Checkpoint, signals: NDArray[np.float16], name: str, job: Job) -> Tensor:
-    """The corpus as codebook indices (systems, 3, 2, N, codebooks), from a cache that is filled on first use."""
-    path = data_dir("corpus") / f"{name}-{saved.content_hash[:16]}.npy"
-    with ranks.one_rank_first(), torch.no_grad():
-        if not path.exists():
-            parts = []
-            for start in range(0, len(signals), _SYSTEMS_AT_ONCE):
-                job.report("Encoding the corpus", start / len(signals))
-                batch = as_tensor(signals[start : start + _SYSTEMS_AT_ONCE], codec.to_code.weight.device)
-                parts.append(codec.indices(batch.flatten(0, 2)).unflatten(0, (-1, 3, 2)).short().cpu())
-            with replacing(path) as scratch:
-                np.save(scratch, torch.cat(parts).numpy())
-    return torch.from_numpy(np.load(path))
+@torch.no_grad()
+def _indices(codec: Codec, signals: Systems, device: torch.device, job: Job) -> Tensor:
+    """The corpus as codebook indices (systems, 3, 2, N, codebooks)."""
+    parts: list[Tensor] = []
+    for batch in batched(signals, _SYSTEMS_AT_ONCE, strict=False):
+        job.report("Encoding the corpus", len(parts) * _SYSTEMS_AT_ONCE / len(signals))
+        parts.append(codec.indices(stacked(batch, device).flatten(0, 2)).unflatten(0, (-1, 3, 2)).short().cpu())
+    return torch.cat(parts)
 
 
 def one_shot_figures(backbone: Backbone, signals: Tensor) -> dict[str, Tensor]:
@@ -79,9 +74,9 @@ def one_shot_figures(backbone: Backbone, signals: Tensor) -> dict[str, Tensor]:
     return {"z": z, **errors}
 
 
-def _validate(backbone: Backbone, signals: NDArray[np.float16], device: torch.device) -> dict[str, float]:
-    starts = range(0, len(signals), _SYSTEMS_AT_ONCE)
-    parts = [one_shot_figures(backbone, as_tensor(signals[n : n + _SYSTEMS_AT_ONCE], device)) for n in starts]
+def _validate(backbone: Backbone, signals: Systems, device: torch.device) -> dict[str, float]:
+    batches = batched(signals, _SYSTEMS_AT_ONCE, strict=False)
+    parts = [one_shot_figures(backbone, stacked(batch, device)) for batch in batches]
     figures = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
     z = figures.pop("z")
     top1 = retrieval_top1(z[:, corpus.QUERY_PAIR], z[:, corpus.BROADBAND_PAIR])
@@ -100,12 +95,11 @@ def train_behaviour(config: BehaviourStage, run_dir: Path, job: Job) -> Trained:
     saved = None if config.joint else load_checkpoint(config.codec, CODEC_KIND)
     model = config.model.model_copy(update={"codec": saved.config_as(CodecConfig)}) if saved else config.model
     backbone = Backbone(model).to(device)
-    training, validation = corpus.load_corpus(config.corpus, job)
+    training, validation = corpus.load_corpus(config.corpus, config.cache, job)
     indices = None
     if saved:
         saved.load_into(backbone.codec).requires_grad_(False)
-        name = corpus.cache_name(corpus.TRAINING[: config.corpus.systems], config.corpus.nonlinear)
-        indices = load_indices(backbone.codec, saved, training, name, job)
+        indices = _indices(backbone.codec, training, device, job)
     else:
         start_codec(backbone.codec, training, config.schedule.seed)
 
@@ -117,10 +111,12 @@ def train_behaviour(config: BehaviourStage, run_dir: Path, job: Job) -> Trained:
         unscored = min(start, count // 4) * HOP
         samples = slice(start * HOP, (start + count) * HOP)
         figures = {"loss": torch.zeros((), device=device)}
+        asked = stacked((training[n][pair, :, samples] for n, pair in zip(systems, queries, strict=True)), device)
         if indices is None:
-            pairs, figures = codec_losses(backbone.codec, as_tensor(training[systems, prompts], device).flatten(0, 1))
+            shown = stacked((training[n][pair] for n, pair in zip(systems, prompts, strict=True)), device)
+            pairs, figures = codec_losses(backbone.codec, shown.flatten(0, 1))
             pairs = pairs.unflatten(0, (-1, 2))
-            query = backbone.encode(as_tensor(training[systems, queries, 0, samples], device))
+            query = backbone.encode(asked[:, 0])
         else:
             pairs = backbone.codec.tokens(indices[systems, prompts].to(device, torch.long))
             query = backbone.codec.tokens(indices[systems, queries, 0, start : start + count].to(device, torch.long))
@@ -130,8 +126,7 @@ def train_behaviour(config: BehaviourStage, run_dir: Path, job: Job) -> Trained:
             z = backbone.embed(sign * pairs[:, 0], sign * pairs[:, 1])
             predicted = backbone.decode(backbone.predict(z, sign * query), count * HOP)
         z, predicted = z.float(), sign[:, 0] * predicted.float()
-        answer = as_tensor(training[systems, queries, 1, samples], device)
-        error = rmse(predicted[:, unscored:], answer[:, unscored:]).mean()
+        error = rmse(predicted[:, unscored:], asked[:, 1, unscored:]).mean()
         contrastive = contrastive_loss(z[: len(z) // 2], z[len(z) // 2 :], config.temperature)
         loss = figures["loss"] + error + config.contrastive_weight * contrastive
         return figures | {"loss": loss, "rmse": error, "contrastive": contrastive}
@@ -145,5 +140,5 @@ def train_behaviour(config: BehaviourStage, run_dir: Path, job: Job) -> Trained:
         label="Training the embedding and prediction blocks",
         job=job,
     )
-    record |= config.model_dump(mode="json", exclude={"schedule", "model", "codec"})
+    record |= config.model_dump(mode="json", exclude={"schedule", "model", "codec", "cache"})
     return Trained(BACKBONE_KIND, backbone, model, record | ({"codec": saved.record} if saved else {}))

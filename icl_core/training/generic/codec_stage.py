@@ -4,14 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from icl_core.jobs import Job
 from icl_core.model.codec import HOP, INNER_SCALE, Codec, CodecConfig
 from icl_core.training import ranks
-from icl_core.training.generic.corpus import LENGTH, CorpusConfig, as_tensor, load_corpus
+from icl_core.training.generic.corpus import LENGTH, CorpusConfig, Systems, load_corpus, stacked
 from icl_core.training.registry import StageConfig, Trained
 from icl_core.training.trainer import Schedule, fit
 
@@ -51,10 +50,9 @@ def codec_losses(codec: Codec, signals: Tensor) -> tuple[Tensor, dict[str, Tenso
     return codec.from_code(codes), {"loss": error + stretch, "codec_rmse": error.detach().sqrt()}
 
 
-def _draw_crops(signals: NDArray[np.float16], rng: np.random.Generator, count: int, device: torch.device) -> Tensor:
-    rows = signals.reshape(-1, LENGTH)
-    places = zip(rng.integers(len(rows), size=count), rng.integers(LENGTH - _CROP, size=count), strict=True)
-    crops = as_tensor(np.stack([rows[row, start : start + _CROP] for row, start in places]), device)
+def _draw_crops(signals: Systems, rng: np.random.Generator, count: int, device: torch.device) -> Tensor:
+    places = zip(rng.integers(6 * len(signals), size=count), rng.integers(LENGTH - _CROP, size=count), strict=True)
+    crops = stacked((signals[row // 6].flatten(0, 1)[row % 6, at : at + _CROP] for row, at in places), device)
     # A motor's current jumps where its speed changes sign, more sharply than anything in the corpus.
     edgy = crops[: int(_EDGY_SHARE * count)]
     sharpness, height = torch.rand(2, len(edgy), 1, device=device)
@@ -63,7 +61,7 @@ def _draw_crops(signals: NDArray[np.float16], rng: np.random.Generator, count: i
 
 
 @torch.no_grad()
-def start_codec(codec: Codec, signals: NDArray[np.float16], seed: int) -> None:
+def start_codec(codec: Codec, signals: Systems, seed: int) -> None:
     """Give a new codec a cosine transform and codebooks that suit it."""
     codec.start_as_cosine_transform()
     rng = np.random.default_rng(seed)
@@ -72,7 +70,7 @@ def start_codec(codec: Codec, signals: NDArray[np.float16], seed: int) -> None:
 
 
 def train_codec(config: CodecStage, run_dir: Path, job: Job) -> Trained:
-    training, validation = load_corpus(config.corpus, job)
+    training, validation = load_corpus(config.corpus, config.cache, job)
     device = ranks.pick_device(config.schedule.device)
     codec = Codec(config.model).to(device)
     start_codec(codec, training, config.schedule.seed)
@@ -81,7 +79,7 @@ def train_codec(config: CodecStage, run_dir: Path, job: Job) -> Trained:
         return codec_losses(codec, _draw_crops(training, rng, config.schedule.batch, device))[1]
 
     def validate() -> dict[str, float]:
-        batches = (as_tensor(system.reshape(-1, LENGTH), device) for system in validation)
+        batches = (stacked(system.flatten(0, 1), device) for system in validation)
         return {"rmse": float(torch.cat([rmse(reconstruct(codec, batch), batch) for batch in batches]).mean())}
 
     record = fit(codec, losses, config.schedule, run_dir, validate=validate, label="Training the codec", job=job)

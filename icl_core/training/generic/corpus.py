@@ -1,17 +1,19 @@
 """The pretraining corpus: 20,000 systems with three input-output pairs each, regenerated from their numbers."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from pydantic import Field
+from torch import Tensor
 
 from icl_core.jobs import SILENT, Job
 from icl_core.model.checkpoint import Config
 from icl_core.signals.arrays import Array
-from icl_core.storage import data_dir, replacing
-from icl_core.training import ranks
+from icl_core.training.cache import cached
 from icl_core.training.generic import inputs, systems
 
 LENGTH = 16_384
@@ -21,7 +23,8 @@ TEST = range(18_000, 20_000)
 BROADBAND_PAIR, NARROW_PAIR, QUERY_PAIR = range(3)  # the query is of any other type than those two
 
 _SEED = 2602
-_VERSION = 1  # part of the cache's name: raise it with any change to the systems or the inputs
+
+type Systems = Sequence[Tensor]  # each (3 pairs, input and output, LENGTH)
 
 
 class CorpusConfig(Config):
@@ -51,33 +54,18 @@ def generate(number: int, nonlinear: bool = True) -> Example:
     return Example(x, system.respond(x), system.system_type, tuple(inputs.INPUT_TYPES[n].__name__ for n in types))
 
 
-def cache_name(numbers: range, nonlinear: bool) -> str:
-    return f"v{_VERSION}-{'mixed' if nonlinear else 'linear'}-{numbers.start}-{numbers.stop}"
+def _packed(first: int, nonlinear: bool, index: int) -> dict[str, Tensor]:
+    example = generate(first + index, nonlinear)
+    return {"signals": torch.from_numpy(np.stack([example.x, example.y], axis=1)).half()}
 
 
-def load_signals(numbers: range, nonlinear: bool = True, job: Job = SILENT) -> NDArray[np.float16]:
-    """(systems, 3 pairs, input and output, LENGTH), mapped from a cache that is filled on first use."""
-    path = data_dir("corpus") / f"{cache_name(numbers, nonlinear)}.npy"
-    with ranks.one_rank_first():
-        if not path.exists():
-            with replacing(path) as scratch, scratch.open("wb") as file:
-                header = {"descr": "<f2", "fortran_order": False, "shape": (len(numbers), 3, 2, LENGTH)}
-                np.lib.format.write_array_header_1_0(file, header)
-                for done, number in enumerate(numbers):
-                    job.report("Generating systems", done / len(numbers))
-                    example = generate(number, nonlinear)
-                    file.write(torch.from_numpy(np.stack([example.x, example.y], axis=1)).half().numpy().tobytes())
-    signals: NDArray[np.float16] = np.load(path, mmap_mode="r")
-    return signals
-
-
-def load_corpus(config: CorpusConfig, job: Job = SILENT) -> tuple[NDArray[np.float16], NDArray[np.float16]]:
+def load_corpus(config: CorpusConfig, cache: Path, job: Job = SILENT) -> list[Systems]:
     """The training and the validation signals."""
-    return (
-        load_signals(TRAINING[: config.systems], config.nonlinear, job),
-        load_signals(VALIDATION[: config.validation_systems], config.nonlinear, job),
-    )
+    return [
+        [each["signals"] for each in cached(partial(_packed, first, config.nonlinear), count, cache / "corpus", job)]
+        for first, count in ((TRAINING.start, config.systems), (VALIDATION.start, config.validation_systems))
+    ]
 
 
-def as_tensor(signals: NDArray[np.float16], device: torch.device) -> torch.Tensor:
-    return torch.tensor(np.asarray(signals), device=device).float()
+def stacked(signals: Iterable[Tensor], device: torch.device) -> Tensor:
+    return torch.stack(list(signals)).to(device).float()

@@ -75,4 +75,4 @@ def train_head(config: HeadStage, run_dir: Path, job: Job) -> Trained:
 
     record = fit(model.head, losses, config.schedule, run_dir, validate=validate, label="Training the head", job=job)
     record |= {"systems": config.systems, "backbone": saved.record, "backbone_hash": saved.content_hash}
-    return Trained(GENERIC_KIND, model, model.config, record, half=True)
+    return Trained(GENERIC_KIND, model, model.config, record)

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.random import Generator
 
 from icl_core.signals import PiGains
+from icl_core.signals.chip import CHIP_FILTER_DELAY_S
 from icl_core.sim import family
 from icl_core.sim.excitation import log_uniform
-from icl_core.sim.rig import CHIP_FILTER_DELAY_S, DAHL, ELASTIC, LUGRE, SMOOTH, Plant, Rig, Sensors
+from icl_core.sim.rig import DAHL, ELASTIC, LUGRE, SMOOTH, Plant, Rig, Sensors
 
 KIT_SHARE = 0.12
 MEAGRE_SHARE = 0.09  # of those that are chirped as this product would

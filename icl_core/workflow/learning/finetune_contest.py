@@ -23,7 +23,7 @@ def wins_on(player: Player, captures: Sequence[Capture], finetuning: Finetuning,
     """Play new moves with both, and tell the job what was found."""
     require_same_machine(captures, player, job)
     theirs, ours = Identification(captures, lambda: rival), Identification(captures, lambda: finetuning.model)
-    reach, method, ratios = covered(captures, player.limits), finetuning.method, []
+    reach, method, ratios = covered(captures, player.limits), finetuning.method, list[float]()
     for number in MOVES:
         job.report("Comparing on the machine", len(ratios) / len(MOVES))
         move = varied_move(number, *reach, theirs.coverage.band_hz).resampled(player.rate_hz)
