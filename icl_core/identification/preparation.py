@@ -64,6 +64,7 @@ def prepare(captures: Sequence[Capture]) -> Prompt:
         float(np.mean(lags_s)) if lags_s else None,
         excited_hz / band_hz,
         frame,
+        any(capture.notes.get("setup_motor_type") == "stepper" for capture in captures),
     )
     return _denoised(prompt, joins)
 

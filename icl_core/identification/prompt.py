@@ -59,6 +59,7 @@ class Prompt:
     measured_lag_s: float | None  # from a write to the current
     excited: float  # the share of the band that the motion itself reached
     frame: Frame
+    has_detents: bool  # the drive says that it is a stepper
     row_weights: Array | None = None  # (rows,)
 
     def current_lag_s(self, delay: float) -> float:

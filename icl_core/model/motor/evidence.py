@@ -23,6 +23,8 @@ VERSION = 2  # of what the head is told; weights that were trained on another ca
 USUAL_CELLS = 512  # more cells add precision but no confidence: by then model error outweighs noise
 BLOCKS = 8  # stretches of the prompt, whose agreement shows how far a term can be believed
 SLOW = 0.05  # of the peak speed
+DETENT_ORDER = 90.0  # a turn; a stepper has more detents than this
+EARLY_FRICTION = 0.4  # of the presliding distance
 MOST_INERTIA_CUT = 0.999
 WAVE_SPREAD = 0.5  # of a kind of wave's size, around what the fit found
 # What a change of 1 means for each column. The linear parameters' priors are too wide to serve.
@@ -145,7 +147,11 @@ class Reading:
         is_cut_off = change[AT.inertia] * UNITS[AT.inertia] < -MOST_INERTIA_CUT * abs(fit.parameters.inertia)
         values, sizes = np.split(change * UNITS * (not is_cut_off), [LINEAR.stop])
         waves = with_amplitudes(fit.waves, amplitudes(fit.waves) * (1 + wave_kinds(fit.waves) @ sizes))
-        values = np.clip(fit.values + values, LOWEST, prior(fit, self.found.problem.prompt)[2])
+        prompt = self.found.problem.prompt
+        # A table that cannot place a stepper's detents leaves the rotor stuck in one, unless its friction sets in early.
+        if prompt.has_detents and not any(wave.order > DETENT_ORDER * prompt.position_unit_rad for wave in waves):
+            values[AT.log_presliding] += math.log(EARLY_FRICTION)
+        values = np.clip(fit.values + values, LOWEST, prior(fit, prompt)[2])
         machine = self.found.machine(replace(fit, values=values, waves=waves))
         return replace(machine, covariance=covariance * np.outer(UNITS, UNITS), floor=floor)
 

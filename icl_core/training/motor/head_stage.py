@@ -30,6 +30,7 @@ SECOND_LOG_WEIGHT = 1.5
 DEPARTURE_COST = 0.15  # of the logarithm of how far the head moves the fit, against the residual
 FLOORS = (1e-9, 1e-9, 1e-9, 1e-3, 1e-4)  # of each score; a mean square error below it is not worth chasing
 WIDE_BLUR, NARROW_BLUR = 0.4, 0.15  # noise on the prompt's traits and on z, in their own spreads
+_TYPICAL = 200  # examples
 CELL_BLUR = 0.15  # and on the log of each cell's weight
 
 
@@ -109,17 +110,26 @@ def _embedded(backbone: Backbone, examples: Sequence[Example]) -> list[_Example]
     return done
 
 
+@torch.no_grad()
+def _go_on_from(start: MotorModel, head: SolveHead, examples: Sequence[Example]) -> None:
+    """Its z came from another backbone, so the layer that reads z starts at what it gave on average."""
+    head.load_state_dict(start.head.state_dict())
+    z = torch.cat([example.z for example in _embedded(start.backbone, examples)])
+    head.embed_z[-1].get_parameter("bias").copy_(start.head.embed_z(z).mean(dim=0))
+    head.embed_z[-1].get_parameter("weight").zero_()
+
+
 def train_head(config: HeadStage, run_dir: Path, job: Job) -> Trained:
     adapted = load_checkpoint(config.backbone, BACKBONE_KIND)
     model = MotorModel(MotorConfig(backbone=adapted.config_as(BackboneConfig), head=config.head))
-    if config.start:
-        model.head.load_state_dict(load_motor_model(config.start).head.state_dict())
     device = ranks.pick_device(config.schedule.device)
     adapted.load_into(model.backbone).to(device).eval()
     made = cached(head_example, config.validation_rigs + config.rigs, config.cache / "motor", job, device)
     held, taught = (
         _embedded(model.backbone, part) for part in (made[: config.validation_rigs], made[config.validation_rigs :])
     )
+    if config.start:
+        _go_on_from(load_motor_model(config.start).to(device), model.head, made[:_TYPICAL])
 
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
         batch = [taught[index] for index in rng.integers(len(taught), size=config.schedule.batch)]
