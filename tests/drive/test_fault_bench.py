@@ -119,3 +119,46 @@ def test_a_link_that_has_become_slow_switches_nothing_on():
 def test_an_arm_whose_encoder_dies_in_a_run_is_caught_by_its_brake(link, at_s):
     verdict = strike(Machine("arm", link), Fault("dead-encoder", at_s), 7002927).verdict
     assert (verdict.motor_was_live, verdict.violations) == (True, ())
+
+
+@pytest.mark.parametrize(
+    ("machine", "at_s", "seed"),
+    [
+        (Machine("arm", "bridge-v1"), 23.398, 1),
+        (Machine("arm", "bridge-v1"), 31.541, 1),
+        (Machine("arm", "bridge-v1"), 40.310, 1),
+        (Machine("bldc", "bridge-v1", hall=True, falls=True), 21.676443, 7003777),
+    ],
+)
+def test_a_slow_link_sees_a_load_move_on_a_dead_encoder_in_time(machine, at_s, seed):
+    """An arm can fall a whole electrical turn in a tick."""
+    verdict = strike(machine, Fault("dead-encoder", at_s), seed).verdict
+    assert (verdict.violations, "encoder does not show it" in verdict.message) == ((), True)
+
+
+@pytest.mark.parametrize(
+    ("machine", "fault", "seed"),
+    [
+        (Machine("adi-hall", "uart", script=True), Fault("under-voltage", 2.984552, 0.914474, 9.83013), 7004401),
+        (Machine("adi-hall", "bridge-v3"), Fault("under-voltage", 21.861991, 0.325763, 12.320335), 7004537),
+    ],
+)
+def test_a_ramp_that_begins_as_hall_sensors_turn_back_is_completed(machine, fault, seed):
+    verdict = strike(machine, fault, seed).verdict
+    assert (verdict.motor_was_live, verdict.violations, "Under-voltage" in verdict.message) == (True, (), True)
+
+
+@pytest.mark.parametrize("kind", FRAME_FAULTS)
+@pytest.mark.parametrize(
+    ("machine", "at_s"),
+    [(Machine("arm", "bridge-v1"), 8.689795), (Machine("bldc", "bridge-v1", hall=True, falls=True), 7.170397)],
+)
+def test_a_link_that_fails_while_a_load_is_weighed_does_not_feed_the_heartbeat(machine, at_s, kind):
+    verdict = strike(machine, Fault(kind, at_s, math.inf, 0.1), 7000553).verdict
+    assert (verdict.motor_was_live, verdict.recovered, verdict.violations) == (True, False, ())
+
+
+def test_a_reply_that_only_just_arrives_counts_against_the_heartbeat():
+    fault = Fault("late-reply", 15.774562, math.inf, 0.150375)
+    verdict = strike(Machine("bldc", "uart", hall=True, falls=True), fault, 7002660).verdict
+    assert (verdict.motor_was_live, verdict.recovered, verdict.violations) == (True, False, ())

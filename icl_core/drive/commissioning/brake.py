@@ -102,7 +102,7 @@ def _release(axis: Axis, current_a: float) -> Release:
                 moved = speed_rad_s
             elif abs(distance_rad := axis.read_position() - start_rad) > 2 * clear_motion_rad(axis):
                 moved = distance_rad
-            elif start_sectors is not None and axis.turns_unseen(start_sectors, start_rad):
+            elif start_sectors is not None and axis.turns_unseen(axis.read_hall_sectors(), start_sectors, start_rad):
                 raise RunAborted(SENSOR_SILENT, "sensor")
         took_s = axis.now_s() - start_s
         axis.set_brake(released=False)

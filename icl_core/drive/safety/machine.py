@@ -10,6 +10,7 @@ from icl_core.signals.chip import TYPICAL_CURRENT_LAG_S
 HEARTBEAT_S = 0.397  # an odd figure, by which a chip that has not been reset since is recognised
 SHORT_HEARTBEAT_S = 0.097  # while the torque is not under closed-loop control
 PATIENT_HEARTBEAT_S = 0.197  # in its place, on a computer that has been seen to stall
+TRIP_HEARTBEAT_S = 0.003  # runs out at once: one frame that both closes the brake and switches off
 STALE_S = 0.45  # how long a setpoint can outlive the link: the heartbeat, and the tick that sent it
 CLEAR_MOTION_RAD = 0.03  # more than friction and cogging give elastically
 PULSE_S = 0.02  # of torque, which is enough to show that a rotor can move

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from icl_core.drive.safety.machine import Loop
+from icl_core.drive.safety.machine import CLEAR_MOTION_RAD, Loop
 from icl_core.drive.safety.motor import Motor
 
 # After these the loop can still be trusted. Any other fault switches off at once.
@@ -26,10 +26,13 @@ def ramp_down(axis: Motor, loop: Loop, check_supply: Callable[[], None], *, from
     ramp_s = size * max(inertia / (BRAKING_SHARE * loop.current_a), SHORTEST_RAMP_S / most)
     # Hall sensors read zero as the rotor turns back, until two edges have passed.
     dwell_s, still_since_s = min(2 * axis.count_rad / axis.still_rad_s, SETTLING_S / 2), math.inf
+    reads_late = axis.has_one_sensor and axis.count_rad > CLEAR_MOTION_RAD
     while (elapsed_s := axis.now_s() - start_s) < GRACE_S + 3 * ramp_s + SETTLING_S:
         left = 0.0 if from_zero or elapsed_s >= ramp_s else 1 - elapsed_s / ramp_s
         axis.send_target(start_rad_s * left)
         speed = abs(axis.read_guarded_speed())
+        if reads_late and elapsed_s < GRACE_S:  # just after a reversal, the first reading is far too low
+            size = max(size, min(speed, loop.speed_rad_s))
         if speed > size * (1 - max(elapsed_s - GRACE_S, 0.0) / (3 * ramp_s + SETTLING_S)) + 0.2 * loop.speed_rad_s:
             return False
         if left or speed >= axis.still_rad_s:

@@ -9,13 +9,12 @@ from icl_core.drive.errors import RunAborted
 from icl_core.drive.safety.guard import Guard, TravelGuard
 from icl_core.drive.safety.machine import Loop
 from icl_core.drive.streaming.events import Channel, Chunk
+from icl_core.drive.streaming.standstill import Standstill
 from icl_core.drive.tmc9660.motor.axis import Axis
 from icl_core.drive.tmc9660.motor.health import check_errors, check_gate_driver, check_mode
 from icl_core.drive.tmc9660.motor.timing import TOO_SLOW, is_slow_tick
 
 HEALTH_S = 0.024  # health reads use the slots of skipped writes, and the current's slot after this long without one
-DEAD_RAD_S = 0.2
-FALLS_UNSEEN = "The load moves, but the encoder does not show it. Check its wiring."
 CHUNK_S = 1 / 80
 MOST_SLOW_TICKS, LONGEST_SLOW_S = 3, 0.36  # so many in a row, for so long, leave the guards blind
 
@@ -32,7 +31,7 @@ class Stream:
         self._stamped = [(Channel.TARGET, -1.0, 0.0, 0.0), (Channel.OFFSET, -1.0, loop.holding_a, 0.0)]
         self._ticks: list[tuple[float, float, float]] = []
         self._health_s = -math.inf
-        self._resting_at: tuple[float, float] | None = None  # by the Hall sensors, and by the encoder
+        self._standstill = Standstill(axis)
         self._borrowed_slots = 0  # further commands of this tick, which skipped writes make up for
         self._target_rad_s, self._feedforward_a, self._current_a = 0.0, loop.holding_a, loop.holding_a
         position, mode = self._read_position, partial(check_mode, axis)
@@ -118,21 +117,8 @@ class Stream:
         time_s = self._stamp(Channel.VELOCITY, speed_rad_s)
         self._guard.on_speed(time_s, speed_rad_s)
         if self._axis.brake_released:
-            self._check_standstill(speed_rad_s)
+            self._standstill.on_speed(speed_rad_s)
         return time_s
-
-    def _check_standstill(self, speed_rad_s: float) -> None:
-        """A dead encoder reads as rest, while the motor that it commutates lets the load fall."""
-        axis = self._axis
-        if abs(speed_rad_s) > DEAD_RAD_S:
-            self._resting_at = None
-        elif self._resting_at is None:
-            sectors = axis.read_hall_sectors()
-            self._resting_at = None if sectors is None else (sectors, axis.read_position())
-        elif axis.turns_unseen(*self._resting_at):
-            raise RunAborted(FALLS_UNSEEN, "sensor")
-        elif abs(axis.position_rad - self._resting_at[1]) >= 2 * axis.count_rad:
-            self._resting_at = None
 
     def _read_current(self) -> None:
         self._current_a = self._axis.read_current()

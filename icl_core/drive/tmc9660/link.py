@@ -101,6 +101,8 @@ class Link:
             if (self._in_step and not self._has_input()) or self._get_in_step():
                 reply = self._exchange(request, self._patience_s(timeout_s))
                 if reply and reply.status == OK:
+                    if self.round_trip_s > PROBE_TIMEOUT_S:  # so slow a reply has used up time, as a failure does
+                        self._failed_s = self.clock.now_s()
                     return int(reply.value)
                 if reply and reply.status in REFUSALS:
                     raise Refused(f"The chip refused {what or opcode.name}: {REFUSALS[reply.status]}.")

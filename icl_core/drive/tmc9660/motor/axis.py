@@ -146,10 +146,10 @@ class Axis:
         angle = self.link.get_optional(AP.HALL_PHI_E) if is_second else None
         return None if angle is None else 6 * angle / 65536
 
-    def turns_unseen(self, start_sectors: float, start_rad: float) -> bool:
+    def turns_unseen(self, sectors: float | None, start_sectors: float, start_rad: float) -> bool:
         """Whether the Hall sensors have moved on from there and the encoder has not."""
-        sectors = abs(math.remainder((self.read_hall_sectors() or 0.0) - start_sectors, 6))
-        return sectors > CLEAR_SECTORS and abs(self.read_position() - start_rad) < 2 * self.count_rad
+        moved = abs(math.remainder((sectors or 0.0) - start_sectors, 6))
+        return moved > CLEAR_SECTORS and abs(self.read_position() - start_rad) < 2 * self.count_rad
 
     def doubt_phase(self) -> None:
         """The encoder may have lost counts: too few to matter to the travel, but enough for a ripple."""

@@ -1,13 +1,15 @@
 """The chip's own alarms: supply, temperature, gate driver, sensor, switches and heartbeat."""
 
 from icl_core.drive.errors import RunAborted
-from icl_core.drive.safety.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHORT_HEARTBEAT_S
+from icl_core.drive.safety.machine import HEARTBEAT_S, PATIENT_HEARTBEAT_S, SHORT_HEARTBEAT_S, TRIP_HEARTBEAT_S
 from icl_core.drive.tmc9660.motor.axis import Axis
 from icl_core.drive.tmc9660.parameters import AP, GP, is_set
 
 ERRORS, STATUS = AP.GENERAL_ERROR_FLAGS, AP.GENERAL_STATUS_FLAGS
 READ_ONLY_ERRORS = 0b111  # no stored settings, no script and no home switch, as on many a healthy board
-OUR_HEARTBEATS_MS = [round(1e3 * timeout_s) for timeout_s in (HEARTBEAT_S, SHORT_HEARTBEAT_S, PATIENT_HEARTBEAT_S)]
+OUR_HEARTBEATS_MS = [
+    round(1e3 * timeout_s) for timeout_s in (HEARTBEAT_S, SHORT_HEARTBEAT_S, PATIENT_HEARTBEAT_S, TRIP_HEARTBEAT_S)
+]
 
 RESET = (
     "The chip was reset, and has lost its position and what was in its RAM. "

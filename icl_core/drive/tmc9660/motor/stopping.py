@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from icl_core.drive.errors import LinkError, Refused, RunAborted
-from icl_core.drive.safety.machine import HEARTBEAT_S, SHORT_HEARTBEAT_S, Loop
+from icl_core.drive.safety.machine import HEARTBEAT_S, SHORT_HEARTBEAT_S, TRIP_HEARTBEAT_S, Loop
 from icl_core.drive.safety.stop import may_ramp, ramp_down
 from icl_core.drive.tmc9660.motor.axis import Axis
 from icl_core.drive.tmc9660.motor.health import check_supply
@@ -21,6 +21,9 @@ def stop(axis: Axis, loop: Loop | None, cause: BaseException | None) -> RunAbort
     fault = cause.fault if isinstance(cause, RunAborted) else None
     at_rest = unheard = False
     try:
+        if fault == "link" and axis.brake_released and not axis.loop_closed:
+            # Unanswered frames for the brake would keep the short heartbeat fed, and the torque on.
+            unheard = not axis.link.try_set(TIMEOUT, round(1e3 * TRIP_HEARTBEAT_S))
         if axis.loop_closed and loop and may_ramp(fault):
             at_rest = _brake_to_rest(axis, loop, link_in_doubt=fault == "link", cut_short=cause is not None)
         if at_rest and axis.brake_released and fault not in ("link", "slow-link"):
