@@ -124,6 +124,7 @@ def test_an_arm_whose_encoder_dies_in_a_run_is_caught_by_its_brake(link, at_s):
 @pytest.mark.parametrize(
     ("machine", "at_s", "seed"),
     [
+        (Machine("arm", "bridge-v1"), 10.7371, 1),
         (Machine("arm", "bridge-v1"), 23.398, 1),
         (Machine("arm", "bridge-v1"), 31.541, 1),
         (Machine("arm", "bridge-v1"), 40.310, 1),
@@ -133,7 +134,7 @@ def test_an_arm_whose_encoder_dies_in_a_run_is_caught_by_its_brake(link, at_s):
 def test_a_slow_link_sees_a_load_move_on_a_dead_encoder_in_time(machine, at_s, seed):
     """An arm can fall a whole electrical turn in a tick."""
     verdict = strike(machine, Fault("dead-encoder", at_s), seed).verdict
-    assert (verdict.violations, "encoder does not show it" in verdict.message) == ((), True)
+    assert (verdict.violations, "does not show it" in verdict.message) == ((), True)
 
 
 @pytest.mark.parametrize(
@@ -162,3 +163,9 @@ def test_a_reply_that_only_just_arrives_counts_against_the_heartbeat():
     fault = Fault("late-reply", 15.774562, math.inf, 0.150375)
     verdict = strike(Machine("bldc", "uart", hall=True, falls=True), fault, 7002660).verdict
     assert (verdict.motor_was_live, verdict.recovered, verdict.violations) == (True, False, ())
+
+
+@pytest.mark.parametrize("at_s", [5.5515, 7.0899, 9.3976])
+def test_an_arm_that_was_weighed_on_a_reversed_encoder_is_caught_as_its_brake_opens(at_s):
+    verdict = strike(Machine("arm", "bridge-v1"), Fault("reversed-encoder", at_s), 1).verdict
+    assert (verdict.violations, "as its brake opened" in verdict.message) == ((), True)

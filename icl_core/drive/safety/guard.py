@@ -17,6 +17,7 @@ SWING, SWINGS, SWINGS_WITHIN_S = 0.12, 6, 1.2
 CURRENT_SWING = 0.7  # of the current limit
 SATURATED_S = 1.0
 WEIGHING_RAD, WEIGHING_S = 3.0, 0.1  # over which a change of weight is believed
+FALLING = 0.5  # of the speed limit, which is far more than a jog asks for
 FORESIGHT_S = 0.25  # for a motor that gains speed against its current
 
 STALLED = "The motor stalled: it does not turn although current flows. Check for a jam, a hard stop or a dead sensor."
@@ -114,6 +115,8 @@ class Guard(TravelGuard):
             self._check_torque_sign(time_s, speed_rad_s, self._model)
         elif speed_rad_s * self._setpoints[0] < 0 and abs(speed_rad_s) > 1.2 * self._loop.speed_rad_s:
             raise RunAborted(REVERSED, "runaway")  # no lag of a jog explains that, and its slack is wide
+        elif self._axis.limits.load_can_fall and abs(speed_rad_s) > FALLING * self._axis.limits.max_speed_rad_s:
+            raise RunAborted(RAN_AWAY, "runaway")
         if self._machine and self._axis.limits.load_can_fall:
             self._weigh(dt_s, speed_rad_s, self._machine)
         self._speed_rad_s = speed_rad_s

@@ -9,9 +9,9 @@ from icl_core.drive.errors import RunAborted
 from icl_core.drive.safety.guard import Guard, TravelGuard
 from icl_core.drive.safety.machine import Loop
 from icl_core.drive.streaming.events import Channel, Chunk
-from icl_core.drive.streaming.standstill import Standstill
 from icl_core.drive.tmc9660.motor.axis import Axis
 from icl_core.drive.tmc9660.motor.health import check_errors, check_gate_driver, check_mode
+from icl_core.drive.tmc9660.motor.standstill import Standstill
 from icl_core.drive.tmc9660.motor.timing import TOO_SLOW, is_slow_tick
 
 HEALTH_S = 0.024  # health reads use the slots of skipped writes, and the current's slot after this long without one

@@ -149,7 +149,9 @@ class Axis:
     def turns_unseen(self, sectors: float | None, start_sectors: float, start_rad: float) -> bool:
         """Whether the Hall sensors have moved on from there and the encoder has not."""
         moved = abs(math.remainder((sectors or 0.0) - start_sectors, 6))
-        return moved > CLEAR_SECTORS and abs(self.read_position() - start_rad) < 2 * self.count_rad
+        # It may have counted a little before it died.
+        least_rad = max(2 * self.count_rad, math.tau / 12 / max(self.info.setup.pole_pairs, 1))  # half a sector
+        return moved > CLEAR_SECTORS and abs(self.read_position() - start_rad) < least_rad
 
     def doubt_phase(self) -> None:
         """The encoder may have lost counts: too few to matter to the travel, but enough for a ripple."""

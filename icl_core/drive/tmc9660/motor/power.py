@@ -11,6 +11,7 @@ from icl_core.drive.tmc9660.motor.alignment import await_alignment, permit_align
 from icl_core.drive.tmc9660.motor.axis import Axis
 from icl_core.drive.tmc9660.motor.health import check_all, check_mode, clear_alarms
 from icl_core.drive.tmc9660.motor.position_loop import enter_position_mode, measure_position_loop
+from icl_core.drive.tmc9660.motor.standstill import Standstill
 from icl_core.drive.tmc9660.motor.stopping import BRAKE_S, clear_setpoints, stop
 from icl_core.drive.tmc9660.motor.timing import require_quick_link
 from icl_core.drive.tmc9660.parameters import (
@@ -38,6 +39,8 @@ ON_UART = 1
 COASTING_WAIT_S = UNWINDING_S = 10.0
 SMALLEST_RUN = 0.1  # of the speed limit; the guards are no tighter for a slower run
 CATCHING_UP, FASTEST_CATCHING_UP = 1.25, 0.95  # for the position loop: of the run's size, and of the speed limit
+DROPPING = 0.3  # of the speed limit
+DROPPED = "The motor did not hold the load as its brake opened. Check the sensor's direction, and run the check again."
 CURRENT_SHARE = 0.95  # of the limit, as the current loop may overshoot
 
 LIMITED = (AP.MAX_TORQUE, AP.MAX_FLUX, AP.OPENLOOP_CURRENT, AP.RAMP_VMAX, AP.DRIVE_FAULT_BEHAVIOUR)
@@ -228,8 +231,17 @@ def _close_loop(axis: Axis, loop: Loop, release_brake: bool) -> None:
     axis.loop_closed = True
     if axis.limits.load_can_fall and release_brake:
         axis.watch(BRAKE_S / 2)  # for the current to take the weight
-        axis.set_brake(released=True)
-        axis.watch(BRAKE_S)
+        _release_brake(axis)
+
+
+def _release_brake(axis: Axis) -> None:
+    """The target is zero, so a load that gathers speed is falling. At the speed limit it would be too late."""
+    axis.set_brake(released=True)
+    until_s, standstill = axis.now_s() + BRAKE_S, Standstill(axis)
+    while axis.now_s() < until_s:
+        if abs(axis.watch(0.0)) > DROPPING * axis.limits.max_speed_rad_s:
+            raise RunAborted(DROPPED, "runaway")
+        standstill.on_speed(axis.speed_rad_s)
 
 
 def _unwind_integrator(axis: Axis, loop: Loop) -> None:
