@@ -169,3 +169,9 @@ def test_a_reply_that_only_just_arrives_counts_against_the_heartbeat():
 def test_an_arm_that_was_weighed_on_a_reversed_encoder_is_caught_as_its_brake_opens(at_s):
     verdict = strike(Machine("arm", "bridge-v1"), Fault("reversed-encoder", at_s), 1).verdict
     assert (verdict.violations, "as its brake opened" in verdict.message) == ((), True)
+
+
+@pytest.mark.parametrize("at_s", [27.480435, 27.4956])
+def test_an_arm_that_falls_on_a_reversed_encoder_gets_its_brake_and_no_ramp(at_s):
+    verdict = strike(Machine("arm", "bridge-v1"), Fault("reversed-encoder", at_s), 200189).verdict
+    assert (verdict.motor_was_live, verdict.recovered, verdict.violations) == (True, False, ())

@@ -121,10 +121,10 @@ class Guard(TravelGuard):
             self._weigh(dt_s, speed_rad_s, self._machine)
         self._speed_rad_s = speed_rad_s
         self._check_following(time_s, speed_rad_s)
-        self._check_travel(dt_s, speed_rad_s)
         if self._model:
             self._check_escape(speed_rad_s, speed_rad_s - self._model.speed_rad_s)
             self._check_standstill(time_s, speed_rad_s, self._model)
+        self._check_travel(dt_s, speed_rad_s)  # last, as it asks for a ramp, which a runaway leaves no time for
 
     def on_current(self, time_s: float, current_a: float) -> None:
         dt_s, self._current_s = time_s - self._current_s, time_s

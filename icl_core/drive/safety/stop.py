@@ -10,6 +10,7 @@ from icl_core.drive.safety.motor import Motor
 CONTROLLED_FAULTS = {"link", "slow-link", "travel", "following", "temperature", "under-voltage", "switch"}
 BRAKING_SHARE = 0.6  # of the current limit
 SHORTEST_RAMP_S = 0.15  # from the speed limit
+OVERRUN = 1.25  # of the run's size
 GRACE_S, SETTLING_S = 0.15, 1.0
 
 
@@ -22,6 +23,8 @@ def ramp_down(axis: Motor, loop: Loop, check_supply: Callable[[], None], *, from
     axis.send_offset(loop.holding_a + axis.load_a, loop.offset_scale)
     start_rad_s, start_s = axis.read_speed(), axis.now_s()
     size, most = abs(start_rad_s), axis.limits.max_speed_rad_s
+    if axis.limits.load_can_fall and size > max(OVERRUN * loop.speed_rad_s, most / 2):
+        return False  # it may be falling, and then only its brake is in time
     inertia = loop.machine.inertia_a_s2_rad if loop.machine else 0.0
     ramp_s = size * max(inertia / (BRAKING_SHARE * loop.current_a), SHORTEST_RAMP_S / most)
     # Hall sensors read zero as the rotor turns back, until two edges have passed.
