@@ -55,7 +55,7 @@ def _finetuned(start: Backbone, layer: Layer, machines: Sequence[_Machine], job:
         parameter.requires_grad_(name.startswith(layer.name) and ".codec." not in name)
 
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
-        return {"loss": machines[rng.integers(len(machines))].loss(backbone, rng)}
+        return {"loss": machines[int(rng.integers(len(machines)))].loss(backbone, rng)}
 
     steps = EPOCHS * len(machines)
     fit(backbone, losses, Schedule(steps=steps, learning_rate=layer.learning_rate, device="cpu"), job=job)

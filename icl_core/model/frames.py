@@ -33,7 +33,8 @@ def moments(x: Tensor, y: Tensor, frames: int) -> Tensor:
     changes = views[..., [1, -1]].roll(-1, dims=1) - views[..., [1, -1]].roll(1, dims=1)
     output = 3 * y.unflatten(1, (-1, FRAME)).mean(dim=2, keepdim=True)
     columns = torch.cat([views, changes, output, torch.ones_like(output)], dim=2).unflatten(1, (-1, frames))
-    return (columns.mT @ columns)[..., *torch.triu_indices(_COLUMNS, _COLUMNS)] / frames
+    upper = torch.ones(_COLUMNS, _COLUMNS, dtype=torch.bool).triu()
+    return torch.matmul(columns.mT, columns)[..., upper] / frames
 
 
 class GatedConv(nn.Module):

@@ -141,11 +141,14 @@ class Comparison:
     def _harm(self) -> _Harm | None:
         """Whether the best method, or the model's table, leaves the load worse than another method does."""
         for name, ratio, floor in (("rmse_rad_s", 1.0, 0.0), ("ringing_rad", MORE_RINGING, self.settling_window_rad)):
-            figures = {method: each.mean for method, each in self._load_figure(name).items()}
+            spreads = self._load_figure(name)
+            figures = {method: each.mean for method, each in spreads.items()}
             for method, rivals in ((self.best, figures.keys()), ("icl", figures.keys() & BASELINES)):
                 if method in figures and rivals:
                     other = min(rivals, key=figures.__getitem__)
-                    if figures[method] > max(ratio * figures[other], floor):
+                    if figures[method] > max(ratio * figures[other], floor) and not _is_tie(
+                        spreads[method], spreads[other]
+                    ):
                         return _Harm(name, method, other, figures[method] / (figures[other] or math.nan))
         return None
 
@@ -187,7 +190,7 @@ class Comparison:
         opening = f"{label(best)} tracks{what} {'best, ' if others else ''}with {speed.text(least)} RMS ({source})"
         if not others or least == 0:
             return f"{opening}."
-        if errors[others[0]].mean - least <= sum(errors[method].std or 0.0 for method in (best, others[0])):
+        if _is_tie(errors[best], errors[others[0]]):
             return f"{opening}, but {label(others[0])} is within the spread of the repeats."
         ratios = [f"{_lower(errors[method].mean / least)} than {label(method)}" for method in others]
         return f"{opening}: {', '.join(ratios)}."
@@ -245,6 +248,11 @@ class Comparison:
             "position": plain(self.position_scores),
             "load": plain(self.load_scores) or None,
         }
+
+
+def _is_tie(first: Spread, second: Spread) -> bool:
+    """A few repeats can agree by chance, so the wider of the two spreads stands for both."""
+    return abs(first.mean - second.mean) <= 2 * max(first.std or 0.0, second.std or 0.0)
 
 
 def _lower(ratio: float) -> str:

@@ -30,7 +30,9 @@ def test_repeats_are_interleaved_under_the_same_gains(player, known, move):
 
 def test_a_tie_is_not_called_a_win(player, known, move):
     twin = known.table(move.resampled(player.rate_hz))
-    assert "within the spread" in compare(player, known, move, ["icl"], repeats=5, tables={"twin": twin}).sentence
+    result = compare(player, known, move, ["icl"], repeats=5, tables={"twin": twin})
+    assert "within the spread" in result.sentence
+    assert result.tone == "good"
 
 
 @pytest.fixture

@@ -28,7 +28,8 @@ def test_it_learns_a_load_that_changed_after_the_capture(player, known, move):
 
 
 def test_it_stops_when_it_no_longer_improves_and_keeps_the_best(player, known, move):
-    result = refine(player, known, move, runs=60)
+    # From the model's table the gain can be within the noise, and the starting table is then kept.
+    result = refine(player, known, move, runs=60, start=known.table(move.resampled(player.rate_hz), "physics"))
     assert len(result.runs) < 30
     assert result.rmse_rad_s[result.runs.index(result.best)] == min(result.rmse_rad_s)
 

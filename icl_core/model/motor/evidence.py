@@ -148,7 +148,7 @@ class Reading:
         values, sizes = np.split(change * UNITS * (not is_cut_off), [LINEAR.stop])
         waves = with_amplitudes(fit.waves, amplitudes(fit.waves) * (1 + wave_kinds(fit.waves) @ sizes))
         prompt = self.found.problem.prompt
-        # A table that cannot place a stepper's detents leaves the rotor stuck in one, unless its friction sets in early.
+        # A table that cannot place the detents leaves the rotor stuck in one, unless its friction sets in early.
         if prompt.has_detents and not any(wave.order > DETENT_ORDER * prompt.position_unit_rad for wave in waves):
             values[AT.log_presliding] += math.log(EARLY_FRICTION)
         values = np.clip(fit.values + values, LOWEST, prior(fit, prompt)[2])

@@ -55,7 +55,7 @@ def direct_loss(error: Tensor) -> Tensor:
     s = 1j * torch.fft.rfftfreq(2 * length, STEP * CROSSOVER, device=error.device)
     # The integrator has absorbed the error at rest before the move starts.
     moving = torch.fft.rfft(error - error[:, :1], 2 * length)
-    speed = torch.fft.irfft(moving * s / (s * s + s + 1 / 6))[:, :length]
+    speed: Tensor = torch.fft.irfft(moving * s / (s * s + s + 1 / 6))[:, :length]
     return (speed.square().mean(dim=1) + CURRENT_WEIGHT * error.square().mean(dim=1) + FLOOR).log() / 2
 
 
