@@ -11,9 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl_core.identification.fitting import dynamics
-from icl_core.identification.fitting.dynamics import FASTEST_DRAG, Array32
-from icl_core.identification.fitting.parameters import AT, LARGEST_LOAD_SHARE, LINEAR, NUDGE, SHAPE, Parameters
+from icl_core.identification.fitting.parameters import (
+    AT,
+    FASTEST_DRAG,
+    LARGEST_LOAD_SHARE,
+    LINEAR,
+    NUDGE,
+    SHAPE,
+    Array32,
+    Parameters,
+)
 from icl_core.identification.fitting.terms import FARTHEST, Motion, Travel, Wave, amplitudes, load_friction_term
 from icl_core.identification.friction import SPEEDS, FrictionCurve
 from icl_core.identification.physics import term_rows
@@ -22,6 +29,7 @@ from icl_core.identification.prompt import STEP, Prompt
 from icl_core.signals import Array, FeedforwardTable, Profile
 from icl_core.signals.mechanical import Mechanics
 from icl_core.signals.resample import FineMove
+lazy from icl_core.identification.fitting import dynamics
 
 REACH = 2.0  # in excited bands; a coupling above it shows only as give, and in the harmonics of friction
 NOTABLE_SPRING, NOTABLE_WAVES = 0.2, 0.1  # over the travel and in amplitude, in spreads of the effort

@@ -41,7 +41,7 @@ class Layer(NamedTuple):
 
 LAYERS = {
     "icl": Layer("head.finish.scatter", 4e-3),
-    "icl-direct": Layer("backbone.detail.settings", 7e-4),
+    "icl-direct": Layer("backbone.detail.settings", 3e-3),
 }
 
 

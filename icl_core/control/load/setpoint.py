@@ -20,7 +20,7 @@ from scipy.linalg import solveh_banded
 from scipy.ndimage import binary_opening, label, maximum_filter1d
 from scipy.signal import lfilter
 
-from icl_core.identification.fitting import dynamics
+from icl_core.identification.fitting import dynamics, parameters
 from icl_core.identification.machine import Coupling, Machine
 from icl_core.signals import Array, Profile
 
@@ -146,7 +146,7 @@ def _wind_up_rad_s(machine: Machine, mode: Coupling, speed_rad_s: Array, step_s:
     rigid = dynamics.nudged_lanes(machine.values, False, float(speed[0]))
     coulomb = dynamics.follow(speed.astype(np.float32), np.float32(step), rigid)[:, 0]
     resisting = coulomb * p.load_friction_share / math.exp(p.log_load_inertia)
-    resisting = resisting + between * (p.load_viscous + p.load_drag * np.abs(between).clip(max=dynamics.FASTEST_DRAG))
+    resisting = resisting + between * (p.load_viscous + p.load_drag * np.abs(between).clip(max=parameters.FASTEST_DRAG))
     pulled = np.sign(resisting + p.load_gravity + np.diff(speed) / step)
     twist_rad = (resisting / math.exp(2 * p.log_antiresonance) + p.backlash * pulled) * prompt.position_unit_rad
     lag_s = mode.damping / (math.pi * mode.antiresonance_hz)

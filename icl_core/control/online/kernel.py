@@ -18,7 +18,7 @@ FASTEST, HARDEST = 1e3, 1e6  # a speed and an acceleration beyond any real ones,
 
 _PER_RAD, _PI = 1 / math.tau, math.pi
 _RESTING, _AT_REST, _EASING = float(dynamics.RESTING), dynamics._AT_REST, dynamics.EASING_CYCLES
-_SOFT_EDGE, _STEADY, _FASTEST_DRAG = float(dynamics._SOFT_EDGE), float(dynamics._STEADY), float(dynamics.FASTEST_DRAG)
+_SOFT_EDGE, _STEADY, _FASTEST_DRAG = float(dynamics._SOFT_EDGE), float(dynamics._STEADY), float(parameters.FASTEST_DRAG)
 _BEND_SPEED, _FARTHEST, _LET_GO = float(terms.BEND_SPEED), terms.FARTHEST, 1 - dynamics.REST_HOLD
 gripped = cast(Callable[[float, float], float], dynamics.gripped)
 bump = cast(Callable[[float, float], float], dynamics.bump)

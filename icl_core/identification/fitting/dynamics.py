@@ -8,14 +8,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from icl_core.identification.fitting.parameters import AT, NUDGE, SHAPE, Parameters
+from icl_core.identification.fitting.parameters import AT, FASTEST_DRAG, NUDGE, SHAPE, Array32, Parameters
 from icl_core.identification.prompt import STEP, STEPS_PER_ROW
 from icl_core.jit import compiled, inlined
 from icl_core.signals import Array
 from icl_core.signals.resample import smoothing_taps
-
-Array32 = NDArray[np.float32]
-
 
 LANES = 16
 STIFFEST_GRIP = STEP**2  # a load that stuck more stiffly would chatter from step to step
@@ -34,7 +31,6 @@ _AT_REST = 0.02
 _TAPS = smoothing_taps(STEPS_PER_ROW).astype(np.float32).ravel()
 _SOFT_EDGE = np.float32(1.5e-3)  # the twist over which damping sets in at the gap's edge
 _STEADY = np.float32(0.02)  # an acceleration
-FASTEST_DRAG = np.float32(1.5)  # in peak speeds; beyond it drag grows linearly, as nothing is known there
 
 
 def first_grip(speed: float) -> float:

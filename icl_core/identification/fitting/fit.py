@@ -17,6 +17,7 @@ from icl_core.identification.fitting.parameters import (
     SHAPE,
     SPREAD,
     TYPICAL,
+    Array32,
     Parameters,
 )
 from icl_core.identification.fitting.speed_filter import MOST_GAIN, SpeedFilter
@@ -163,7 +164,7 @@ class Problem:
             self._boosts[key] = np.tile(logs.T, (len(self.plain) // logs.shape[1], 1))
         return self._boosts[key]
 
-    def follow(self, state: dynamics.Array32) -> Array:
+    def follow(self, state: Array32) -> Array:
         return self.prompt.spectrum_of_rows(dynamics.decimated(dynamics.follow(self.velocity, np.float32(STEP), state)))
 
     def misses(self, sets: Array, coupled: bool) -> Array:

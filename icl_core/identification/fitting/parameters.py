@@ -15,8 +15,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+
+Array32 = NDArray[np.float32]
 
 LARGEST_LOAD_SHARE = 0.92
+FASTEST_DRAG = np.float32(1.5)  # in peak speeds; beyond it drag grows linearly, as nothing is known there
 
 
 class Parameters[T](NamedTuple):

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl_core.identification.fitting.dynamics import FASTEST_DRAG, Array32
-from icl_core.identification.fitting.parameters import AT, LINEAR
+from icl_core.identification.fitting.parameters import AT, FASTEST_DRAG, LINEAR, Array32
 from icl_core.identification.prompt import STEP, Prompt
 from icl_core.signals import Array
 
