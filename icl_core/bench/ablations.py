@@ -1,28 +1,63 @@
-"""The paper's ablations, on its third case. The backbones are short runs, and all is simulated."""
+"""The paper's ablations on its third case, and what the networks add to the fit. All is simulated."""
 
 import math
 import tempfile
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 
 from icl_core.bench import paper
 from icl_core.bench.paper import SLIDE, Contender, Prompter, Table
+from icl_core.bench.tracking import WORSE
 from icl_core.errors import InputError
+from icl_core.identification.machine import Machine
+from icl_core.identification.preparation import prepare
 from icl_core.jobs import SILENT, Job
 from icl_core.model.backbone import Backbone, load_backbone
 from icl_core.model.checkpoint import load_checkpoint
+from icl_core.model.motor.direct import DirectPath
+from icl_core.model.motor.network import load_motor_model
+from icl_core.model.motor.predictor import believed_machine
 from icl_core.signals import Capture, FeedforwardTable, Profile
 from icl_core.signals.moves import preset
+from icl_core.sim.family import benchmark_case, benchmark_moves
+from icl_core.sim.loop import tracking_rmse_rad_s
 from icl_core.training.registry import run_stage
+from icl_core.workflow.predict import identify
 from icl_core.workflow.session import Session
 
 SYSTEMS = 400
 CODEC_SHARE = 0.1  # of the steps, in two-stage training
 BATCH = {"codec": 48, "backbone": 8}
 PROMPT_SHAPES = ("ramp", "step", "sine")
+
+
+def network(rigs: int = 200, job: Job = SILENT) -> Table:
+    """On the rigs and moves of `bench_tracking`, under the untuned gains."""
+    gains, model = defaultdict[str, list[float]](list), load_motor_model()
+    for seed in range(rigs):
+        job.report("Benchmark rigs", seed / rigs)
+        case, other = benchmark_case(seed), benchmark_case(seed + rigs).capture
+        known = identify(Capture(case.capture.time_s, case.capture.velocity_rad_s, case.capture.iq_a))
+        found, others_z = known.reading.found, DirectPath.of(model.backbone, prepare([other])).z
+        variants: dict[str, Machine | DirectPath] = {
+            "direct path": DirectPath.of(model.backbone, known.prompt),
+            "fit alone": found.machine(found.best),
+            "head, with another rig's z": believed_machine(model, known.reading, others_z),
+            "head": known.learned,
+        }
+        for move in benchmark_moves(seed, case.rate_hz).values():
+            physics = tracking_rmse_rad_s(case.rig, known.physics.table(move), seed=seed)
+            for name, variant in variants.items():
+                gains[name].append(physics / tracking_rmse_rad_s(case.rig, variant.table(move), seed=seed))
+    return {
+        name: {"gain": geometric_mean(each), "worse": float(np.mean(WORSE * np.array(each) < 1))}
+        for name, each in gains.items()
+    }
 
 
 def pretraining(steps: int, job: Job = SILENT) -> Table:

@@ -12,7 +12,7 @@ lazy from icl_core.bench.transfer import transfer
 lazy from icl_core.model.generic.network import load_generic_model
 lazy from icl_core.workflow.exporting.results import make_folder
 
-PARTS = ("cases", "pretraining", "prompts", "measured")
+PARTS = ("cases", "pretraining", "prompts", "network", "measured")
 
 
 @click.command("paper")
@@ -34,6 +34,7 @@ def command(parts: tuple[str, ...], steps: int, plots: Path | None, data: Path |
             "cases": lambda: paper.table_one(load_generic_model().backbone, plots, job),
             "pretraining": lambda: {"pretraining: RMSE in rad/s": ablations.pretraining(steps, job)},
             "prompts": lambda: {"prompts: RMSE in rad/s": ablations.prompts(load_generic_model().backbone, job)},
+            "network": lambda: {"network: physics / method": ablations.network(job=job)},
         }
         if data:
             runs["measured"] = lambda: {"measured: plain fit / direct path": transfer(data, job)}

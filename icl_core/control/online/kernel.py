@@ -11,6 +11,7 @@ from typing import cast
 from icl_core.control.online.constants import Model, Wave
 from icl_core.control.online.primitives import nearest, sine, usable
 from icl_core.identification.fitting import dynamics, terms
+from icl_core.identification.fitting.parameters import FASTEST_DRAG
 from icl_core.identification.prompt import STEP
 
 SHORTEST_PERIOD_S, LONGEST_PERIOD_S = 1e-6, 0.1
@@ -18,7 +19,7 @@ FASTEST, HARDEST = 1e3, 1e6  # a speed and an acceleration beyond any real ones,
 
 _PER_RAD, _PI = 1 / math.tau, math.pi
 _RESTING, _AT_REST, _EASING = float(dynamics.RESTING), dynamics._AT_REST, dynamics.EASING_CYCLES
-_SOFT_EDGE, _STEADY, _FASTEST_DRAG = float(dynamics._SOFT_EDGE), float(dynamics._STEADY), float(parameters.FASTEST_DRAG)
+_SOFT_EDGE, _STEADY, _FASTEST_DRAG = float(dynamics._SOFT_EDGE), float(dynamics._STEADY), float(FASTEST_DRAG)
 _BEND_SPEED, _FARTHEST, _LET_GO = float(terms.BEND_SPEED), terms.FARTHEST, 1 - dynamics.REST_HOLD
 gripped = cast(Callable[[float, float], float], dynamics.gripped)
 bump = cast(Callable[[float, float], float], dynamics.bump)

@@ -11,7 +11,7 @@ from icl_core.model.threads import one_thread
 
 @torch.no_grad()
 @one_thread()
-def believed_machine(model: MotorModel, reading: Reading) -> Machine:
-    z = DirectPath.of(model.backbone, reading.found.problem.prompt).z
+def believed_machine(model: MotorModel, reading: Reading, z: torch.Tensor | None = None) -> Machine:
+    z = DirectPath.of(model.backbone, reading.found.problem.prompt).z if z is None else z
     change, covariance, floor = (batch[0].numpy() for batch in model.head(stack([reading.evidence()]), z))
     return reading.changed(change, covariance, float(floor))
