@@ -9,8 +9,13 @@ import pytest
 
 from icl_core import FeedforwardTable, Ramp, connect_emulated, identify
 from icl_core.errors import CaptureError
+from icl_core.signals.moves import preset
+from icl_core.sim import rigs
 from icl_core.sim.inverse import true_inverse
 from icl_core.sim.rigs import named_rig
+from icl_core.workflow.compare import compare
+from icl_core.workflow.default_moves import covered
+from icl_core.workflow.session import connect_emulated
 
 RAMP = Ramp(40, ramp_s=0.2, hold_s=0.5)
 
@@ -69,3 +74,13 @@ def test_captures_of_two_machines_are_refused_and_two_of_one_are_not():
         ramp = drive.play(FeedforwardTable.without_feedforward(RAMP.profile()))
     alone = known_of("bldc").learned.inertia_a_s2_rad
     assert identify([first, ramp]).learned.inertia_a_s2_rad == pytest.approx(alone, rel=0.03)
+
+
+@pytest.mark.parametrize("load_kg_m2", [5e-5, 2e-4])
+def test_a_gentle_start_frees_a_stepper_from_its_detent(load_kg_m2):
+    with connect_emulated(rigs.stepper(load_kg_m2, rigs.QSH5718_56)) as session:
+        session.use_gains(session.check().starting_gains)
+        capture = session.capture()
+        move = preset("ramp", *covered([capture], session.limits)).profile(session.rate_hz)
+        errors = compare(session, identify(capture), move, ["physics", "icl"], repeats=1).rmse_rad_s
+    assert errors["icl"] < errors["physics"]

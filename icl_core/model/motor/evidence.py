@@ -149,7 +149,9 @@ class Reading:
         waves = with_amplitudes(fit.waves, amplitudes(fit.waves) * (1 + wave_kinds(fit.waves) @ sizes))
         prompt = self.found.problem.prompt
         # A table that cannot place the detents leaves the rotor stuck in one, unless its friction sets in early.
-        if prompt.has_detents and not any(wave.order > DETENT_ORDER * prompt.position_unit_rad for wave in waves):
+        # Behind a resonance, most of that friction is the load's.
+        is_placed = any(wave.order > DETENT_ORDER * prompt.position_unit_rad for wave in waves)
+        if prompt.has_detents and not is_placed and self.found.machine(fit).coupling is None:
             values[AT.log_presliding] += math.log(EARLY_FRICTION)
         values = np.clip(fit.values + values, LOWEST, prior(fit, prompt)[2])
         machine = self.found.machine(replace(fit, values=values, waves=waves))
