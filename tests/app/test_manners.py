@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QScrollArea, QTabBar
 
 from icl_app import theme
@@ -74,6 +75,7 @@ def reason(widget):
 def check_every_page(user):
     for key in user.window.sidebar.steps:
         user.go(key)
+        QTest.qWait(30)  # a result that has just come is laid out in a later round of events
         assert user.window.size().toTuple() == (1366, 740)
         assert not user.page.results.verticalScrollBar().isVisible(), key
         for bar in user.page.findChildren(QTabBar):

@@ -15,7 +15,6 @@ from icl_core.sim.inverse import true_inverse
 from icl_core.sim.rigs import named_rig
 from icl_core.workflow.compare import compare
 from icl_core.workflow.default_moves import covered
-from icl_core.workflow.session import connect_emulated
 
 RAMP = Ramp(40, ramp_s=0.2, hold_s=0.5)
 
