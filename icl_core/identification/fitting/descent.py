@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from icl_core.signals import Array
 
 
+LEAST_DAMPING = 1e-10  # with less, two parameters that do the same make the equations singular
+
+
 class Point[T](NamedTuple):
     """What the data say of one set of parameters, as of a sum of squares |r - J step|²."""
 
@@ -45,7 +48,7 @@ def most_probable[T](
             gained, least, best, place = least - cost, cost, point, trial
             if not math.isfinite(cost) or (damping < 0.01 and is_done(gained, cost)):
                 break
-            damping /= 5
+            damping = max(damping / 5, LEAST_DAMPING)
             curvature, descent = point.curvature + np.diag(spread**-2.0), point.descent - distance / spread
             pinned = np.where(descent > 0, trial >= highest, trial <= lowest) | point.held
             curvature[pinned] = curvature[:, pinned] = descent[pinned] = 0
