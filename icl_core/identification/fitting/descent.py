@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from icl_core.signals import Array
 
-
 LEAST_DAMPING = 1e-10  # with less, two parameters that do the same make the equations singular
 
 

@@ -9,7 +9,7 @@ from icl_core.model.motor.network import MotorModel
 from icl_core.model.threads import one_thread
 
 
-@torch.no_grad()
+@torch.inference_mode()
 @one_thread()
 def believed_machine(model: MotorModel, reading: Reading, z: torch.Tensor | None = None) -> Machine:
     z = DirectPath.of(model.backbone, reading.found.problem.prompt).z if z is None else z
